@@ -1,0 +1,1 @@
+"""Compiled loops. They take arrays and return totals; they never communicate."""
