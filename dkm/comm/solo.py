@@ -1,8 +1,8 @@
-"""Collectives. Every rank calls the same ones in the same order, and never inside a block loop."""
+"""What each collective means, in its form for one rank."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Comm:
     seconds_waiting = 0.0
 
     def sum(self, totals: np.ndarray) -> np.ndarray:
-        """Add int64 arrays over ranks. The result may be the argument itself."""
+        """Add int64 arrays over ranks, wrapping on overflow. The result may be the argument itself."""
         return totals
 
     def max(self, values: np.ndarray) -> np.ndarray:
@@ -44,7 +44,6 @@ class Comm:
         """An exception on any rank inside this block is raised, as one and the same error, on all."""
         yield
 
-
-def wrap(communicator: Any) -> Comm:
-    """A Comm over an mpi4py communicator, or the solo one for None."""
-    return Comm()
+    def interrupt(self, error: BaseException) -> None:
+        """For signal handlers: raise `error` now, or as soon as the collective under way has ended."""
+        raise error
