@@ -1,0 +1,69 @@
+"""dkm fit: cluster the inputs and store the result."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from typing import TYPE_CHECKING
+
+from dkm.cli import launch, options
+
+if TYPE_CHECKING:
+    from dkm.comm import Comm
+
+EXAMPLES = """\
+  dkm fit data/iris.csv -k 3 --class-column species
+  dkm fit customers.xlsx -k 5 --id-column customer --exclude zip --missing mean
+  dkm fit 'shards/*.h5' -k 50 -n 4 -o run.h5
+  dkm fit 'site{rank}.h5' -k 50 --hostfile hosts -o 'result{rank}.h5'"""
+
+
+def add_parser(commands: options.Commands) -> None:
+    parser = options.add_command(commands, "fit", "cluster the rows of the inputs", EXAMPLES)
+    parser.add_argument("-k", type=options.count, required=True, help="the number of clusters")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="RESULT",
+        help="with {rank} or {host}, each site keeps its own labels (default: result.h5, result-2.h5, ...)",
+    )
+    options.add_printing(parser)
+    options.add_inputs(parser)
+    options.add_columns(parser)
+    options.add_choice_of_method(parser)
+    options.add_tuning(parser)
+    launch.add_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace, argv: list[str]) -> int:
+    return launch.run(args, argv, functools.partial(_job, args))
+
+
+def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
+    from dkm import fitting
+    from dkm.cli import reading, record, saving, summary
+    from dkm.cli.progress import Progress
+    from dkm.points import Points
+
+    watch = record.Stopwatch(comm)
+    params = options.params(args, init="auto")  # a bad option is reported before anything is read
+    output = saving.choose(args, comm)
+    with Progress(comm, args.quiet) as progress:
+        progress.announce_compiling()
+        with watch.reading():
+            table = reading.read_table(args, comm, threads, progress)
+            params = options.params(args, init=reading.read_start(args.init, table.features, comm))
+        saving.check_ahead(output, table, params, args)
+
+        progress.tick("normalizing")
+        private = table.per_site and not args.share_rows
+        points = Points.of(table.shard, comm, params.normalize, params.metric, threads, private)
+        fit = fitting.fit(points, params, progress)
+
+        progress.tick("writing")
+        fit = saving.without_revealing(fit) if private and not output.per_site else fit
+        result = record.record(fit, table, args, comm, threads, watch)
+        path = saving.publish(result, table, output, args)
+    if comm.rank == 0:
+        summary.show(result, path, args.json)
