@@ -21,6 +21,7 @@ class Selection:
     weight_column: str | None = None
     missing: str = "skip"  # or "mean" or "error"
     features: tuple[str, ...] = ()  # a stored model's `Table.features`: read these, in this order
+    ignored: tuple[str, ...] = ()  # and its `Table.ignored`: without a header, any other column is an error
     fill: np.ndarray | None = None  # a stored model's `Table.fill`, used instead of the inputs' own means
 
 
@@ -58,3 +59,4 @@ class Table:
     class_names: tuple[str, ...]
     id_name: str | None  # the column that `RowBlock.ids` come from
     row_blocks: Callable[[], Iterator[RowBlock]]  # walks `own_rows` in order; calls no collective
+    notes: tuple[str, ...] = ()  # warnings for the user, such as a totals row that was left out

@@ -1,0 +1,238 @@
+"""HDF5 and netCDF-4 files: a matrix, an array of records, or a group with a dataset for each column."""
+
+import math
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from dkm.errors import InputError
+from dkm.io import arrays
+from dkm.io.arrays import Field
+from dkm.io.packing import Packing, packing_of
+from dkm.io.source import Extent, Extras, Part, Request, Source, listing, reading
+from dkm.io.table import Selection
+
+_FAULTS = (RuntimeError, KeyError, ValueError, TypeError)  # h5py maps HDF5's errors onto all of these
+_OUTPUTS = ("dkm result", "dkm labels", "dkm checkpoint")
+_NAME_ATTRIBUTES = ("columns", "feature_names", "column_names", "features")
+
+
+class _Stored(NamedTuple):
+    """Where a field lies."""
+
+    dataset: str
+    member: str | None = None
+    packing: Packing | None = None
+
+
+def survey(path: str, selection: Selection, threads: int) -> Source:
+    with reading(path, *_FAULTS), _open(path) as file:
+        roles = (selection.class_column, selection.id_column, selection.weight_column)
+        beside = {name: _absolute(name) for name in roles if name and _is_array(file.get(name))}
+        table = _table(path, file, selection.dataset, set(beside.values()))
+        rows = len(file[table[0]])
+        fields: list[tuple[Field, _Stored]] = []
+        for location in table:
+            alone = len(table) == 1 and file[location].ndim > 1
+            fields += _fields(path, file[location], location, "" if alone else posixpath.basename(location))
+        sibling = posixpath.join(posixpath.dirname(table[0]), "id")
+        if sibling not in (*table, *beside.values()) and getattr(file.get(sibling), "shape", ()) == (rows,):
+            beside["id"] = sibling
+        for name, location in beside.items():
+            dataset = file[location]
+            if location in table and name == posixpath.basename(location):
+                continue
+            if dataset.shape not in ((rows,), (rows, 1)) or dataset.dtype.names:
+                raise InputError(
+                    f"{path}: {name} has shape {dataset.shape}, not one value for each of {rows} rows"
+                )
+            fields += [(f._replace(aside=True), at) for f, at in _fields(path, dataset, location, name)]
+        layout, stored = zip(*fields, strict=True)
+        first = file[table[0]]
+        extent = _extent(first) if stored[0] == _Stored(table[0]) else None
+        columns = arrays.columns(layout, () if layout[0].name else _names(first, layout[0].width))
+    return Source(path, rows, columns, partial(_parts, path, layout, stored, extent), extent=extent)
+
+
+def is_result(path: str) -> bool:
+    """Whether dkm wrote this file as an output. What is wrong with an unreadable one, its survey says."""
+    with suppress(OSError, *_FAULTS), _open(path) as file:
+        return str(file.attrs.get("format")) in _OUTPUTS
+    return False
+
+
+def _open(path: str, cache_bytes: int | None = None) -> h5py.File:
+    try:
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=cache_bytes)  # some mounts refuse locks
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return h5py.File(path, "r", rdcc_nbytes=cache_bytes)  # this process has it open already, with locks
+
+
+def _absolute(location: str) -> str:
+    return "/" + location.strip("/")
+
+
+def _is_array(item: object) -> bool:
+    if not isinstance(item, h5py.Dataset) or not item.shape:
+        return False
+    return b"not a netCDF variable" not in np.bytes_(item.attrs.get("NAME", b"") if item.is_scale else b"")
+
+
+def _arrays(group: h5py.Group, location: str, parents: tuple[h5py.Group, ...] = ()) -> Iterator[str]:
+    for name in group:
+        item, inner = group.get(name), posixpath.join(location, name)
+        if item is None:
+            raise InputError(f"{group.file.filename}: {inner} links to nothing; mend it, or give --dataset")
+        if isinstance(item, h5py.Group) and item not in (*parents, group):
+            yield from _arrays(item, inner, (*parents, group))
+        elif _is_array(item):
+            yield inner
+
+
+def _table(path: str, file: h5py.File, asked: str | None, beside: set[str]) -> list[str]:
+    """The datasets that make up the table."""
+    location = _absolute(asked or "")
+    item = file.get(location)
+    if _is_array(item):
+        return [location]
+    if not isinstance(item, h5py.Group):
+        raise InputError(f"{path} has no table {asked}; it has {listing(list(_arrays(file, '/'))) or 'none'}")
+    matrices: dict[str, list[str]] = {}
+    vectors = defaultdict(list)
+    for inner in _arrays(item, location):
+        dataset = file[inner]
+        if (dataset.ndim > 1 and dataset.dtype.kind in "biuf") or dataset.dtype.kind == "V":
+            if inner not in beside:
+                matrices[inner] = [inner]
+        elif dataset.ndim == 1:
+            vectors[posixpath.dirname(inner), len(dataset)].append(inner)
+    # Vectors as long as one side of a matrix are its labels or coordinates, and no table of their own.
+    sides = {side for inner in matrices for side in file[inner].shape}
+    tables = dict(matrices)
+    for (group, length), members in vectors.items():
+        numeric = [inner for inner in members if file[inner].dtype.kind in "biuf" and inner not in beside]
+        if asked and group == location and len(numeric) > 1 and len(vectors) == 1:
+            return members
+        if len(numeric) > bool(matrices) and length not in sides:
+            tables[" + ".join(numeric[:3]) + (" + ..." if numeric[3:] else "")] = members
+    if len(wide := [members for members in tables.values() if len(members) > 1]) == 1 and not matrices:
+        return wide[0]
+    if not tables:
+        raise InputError(f"{path} holds no table of numbers" + (f" in {asked}" if asked else ""))
+    if len(tables) > 1:
+        shapes = [f"{name} {file[members[0]].shape}" for name, members in tables.items()]
+        raise InputError(f"{path} holds several tables: {listing(shapes, 20)}; choose one with --dataset")
+    return next(iter(tables.values()))
+
+
+def _fields(path: str, dataset: h5py.Dataset, location: str, name: str) -> list[tuple[Field, _Stored]]:
+    _check_sources(path, dataset)
+    if members := arrays.members(dataset.dtype, dataset.shape[1:]):
+        return [(member, _Stored(location, member.name)) for member in members]
+    packing = packing_of(dataset)
+    dtype = packing.dtype if packing else np.dtype(dataset.dtype.base.str)
+    return [(Field(name, dtype, dataset.shape[1:] + dataset.dtype.shape), _Stored(location, None, packing))]
+
+
+def _names(dataset: h5py.Dataset, width: int) -> tuple[str, ...]:
+    for attribute in _NAME_ATTRIBUTES:
+        names = np.ravel(dataset.attrs.get(attribute, ()))
+        if len(names) == width and names.dtype.kind in "OSU":
+            return tuple(n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names)
+    return ()
+
+
+def _extent(dataset: h5py.Dataset) -> Extent | None:
+    # Without storage the offset is meaningless, and a type of odd precision has the size of another.
+    native = dataset.dtype.kind in "iuf" and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+    if not native or dataset.external or not dataset.id.get_storage_size() or not dataset.id.get_offset():
+        return None
+    return Extent(dataset.file.filename, dataset.id.get_offset(), dataset.dtype, math.prod(dataset.shape[1:]))
+
+
+def _check_sources(path: str, dataset: h5py.Dataset) -> None:
+    """HDF5 reads the missing parts of a virtual dataset as its fill value, without a word."""
+    if not dataset.is_virtual:
+        return
+    home = dataset.file.filename
+    folder = os.path.dirname(os.path.abspath(home))
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(os.pathsep)
+    covered = 0
+    for source in dataset.virtual_sources():
+        name = home if source.file_name == "." else source.file_name
+        places = [name] if os.path.isabs(name) or name == home else []
+        relative = os.path.basename(name) if os.path.isabs(name) else name
+        places += [os.path.join(prefix, relative) for prefix in (*filter(None, prefixes), folder, "")]
+        found = next(filter(os.path.exists, places), None)
+        lack = f"{path}: the virtual dataset {dataset.name} needs {source.dset_name} in {name}"
+        if not found:
+            raise InputError(f"{lack}, and that file is missing")
+        with reading(found, *_FAULTS), _open(found) as file:
+            inner = file.get(source.dset_name)
+            if not isinstance(inner, h5py.Dataset) or inner.size < source.vspace.get_select_npoints():
+                raise InputError(f"{lack}, which is missing or too short")
+            _check_sources(found, inner)
+        covered += source.vspace.get_select_npoints()
+    if covered < dataset.size and not np.isnan(dataset.fillvalue):
+        raise InputError(f"{path}: part of the virtual dataset {dataset.name} has no source; map all of it")
+
+
+def _parts(
+    path: str,
+    fields: tuple[Field, ...],
+    stored: tuple[_Stored, ...],
+    extent: Extent | None,
+    rows: range,
+    request: Request,
+    step: int,
+) -> Iterator[Part]:
+    picker = arrays.Picker(fields, request)
+    locations = {stored[home].dataset for home in picker.fields}
+    with reading(path, *_FAULTS):
+        with _open(path) as file:
+            band = max(_band_bytes(file[location]) for location in locations)
+            height = (file[stored[0].dataset].chunks or (1,))[0]
+            if any(_needs_plugins(file[location]) for location in locations):
+                import_module("hdf5plugin")
+        # A chunk that is taller than a part must stay in the cache, or each part would unpack it again.
+        file = _open(path, 2 * band)
+        datasets = {location: file[location] for location in locations}  # the file closes with the last part
+
+    def read(span: slice, out: np.ndarray) -> Extras:
+        entries = cache(lambda location: datasets[location][span])
+
+        def fetch(home: int) -> np.ndarray:
+            location, member, packing = stored[home]
+            values = entries(location) if member is None else entries(location)[member]
+            return packing.unpack(values) if packing else values
+
+        with reading(path, *_FAULTS):
+            return picker.read(fetch, out, extent and partial(arrays.read_extent, extent, span.start))
+
+    return arrays.parts(rows, step - step % height or step, read)
+
+
+def _band_bytes(dataset: h5py.Dataset) -> int:
+    """The size of the filtered chunks that one row touches."""
+    if not dataset.chunks or not dataset.id.get_create_plist().get_nfilters():
+        return 0
+    sides = (
+        -(-size // chunk) * chunk for size, chunk in zip(dataset.shape[1:], dataset.chunks[1:], strict=True)
+    )
+    return dataset.chunks[0] * math.prod(sides) * dataset.dtype.itemsize
+
+
+def _needs_plugins(dataset: h5py.Dataset) -> bool:
+    settings = dataset.id.get_create_plist()
+    filters = (settings.get_filter(index)[0] for index in range(settings.get_nfilters()))
+    return dataset.is_virtual or any(code >= h5py.h5z.FILTER_RESERVED for code in filters)

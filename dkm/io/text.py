@@ -1,0 +1,215 @@
+"""CSV, TSV and space-separated text, gzipped or not.
+
+The survey cuts a file into pieces at line ends and counts their rows, which costs little beside parsing.
+Then any rank can find its own rows, and threads can parse pieces side by side.
+"""
+
+import codecs
+import gzip
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, takewhile
+from typing import IO, NamedTuple, cast
+
+import numpy as np
+
+from dkm.errors import InputError
+from dkm.io import cells, grid
+from dkm.io.ahead import ahead
+from dkm.io.dialect import Dialect, sniff
+from dkm.io.grid import Layout, Row
+from dkm.io.source import Column, Extras, Part, Request, Source, check_complete, reading
+from dkm.io.table import Selection
+
+PIECE_BYTES = 2 << 20
+BULK_BYTES = 200_000  # below this, Python has parsed a file before Polars has been imported
+_LONGEST_ROW = 64 << 20
+# What Windows saves text in. Among all the encodings there are, a few letters would often fit a stranger.
+_ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "utf-16-le", "utf-16-be")
+
+
+class _Piece(NamedTuple):
+    offset: int
+    size: int
+    first_line: int
+    rows: int
+
+
+class _Text(NamedTuple):
+    dialect: Dialect
+    layout: Layout
+    pieces: tuple[_Piece, ...]
+
+
+def survey(path: str, selection: Selection, threads: int) -> Source:
+    with _opened(path) as file:
+        cuts = _cuts(path, file)
+        head = next(cuts, b"")
+        encoding = _encoding(head)
+        dialect = sniff(path, encoding or "utf-8", b"".join(head.splitlines(True)[: 2 * grid.SAMPLE_ROWS]))
+        layout = _layout(dialect, head)
+        if layout is None:
+            return Source.empty(path)
+        offset = sum(map(len, head.splitlines(True)[: layout.first_line - 1]))
+        head = last = head[offset:]
+        pieces, line = [], layout.first_line
+        jobs = (partial(_counted, dialect, data) for data in chain([head], cuts) if data)
+        for data, lines, rows in ahead(jobs, threads, threads):
+            if encoding is None and (encoding := _encoding(data)):
+                dialect = dialect._replace(encoding=encoding)
+            rows = sum(1 for _ in dialect.rows(_ended(data), line)) if rows is None else rows
+            if rows:
+                pieces.append(_Piece(offset, len(data), line, rows))
+                last = data
+            offset, line = offset + len(data), line + lines
+    notes = layout.notes
+    sample = list(islice(dialect.rows(head, layout.first_line), grid.SAMPLE_ROWS))
+    if pieces:
+        tail = _tail(dialect, last, pieces[-1].first_line)
+        if footer := layout.footer(tail, whole=len(tail) == sum(piece.rows for piece in pieces)):
+            notes += (layout.footer_note(tail[-footer]),)
+            pieces[-1] = pieces[-1]._replace(rows=pieces[-1].rows - footer)
+    text, count = _Text(dialect, layout, tuple(pieces)), sum(piece.rows for piece in pieces)
+    columns = tuple(
+        _evidence(text, count, at, column) for at, column in enumerate(layout.columns(sample[:count]))
+    )
+    return Source(path, count, columns, partial(_parts, text), parsed=True, notes=notes)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[IO[bytes]]:
+    """The file unpacked, in an encoding in which digits, separators and line ends are those of ASCII."""
+    with reading(path, zlib.error, UnicodeError), ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(open(path, "rb"))
+        if file.read(2) == b"\x1f\x8b":
+            file = cast(IO[bytes], stack.enter_context(gzip.open(path)))
+        file.seek(0)
+        start = file.read(4096)
+        file.seek(0)
+        if b"\0" in start[:16] or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            encoding = _encoding(start) or ""
+            if not encoding.startswith("utf-16"):
+                raise InputError(f"{path} is not HDF5, text, Parquet, NumPy or Excel, or it is damaged")
+            wide, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(codecs.EncodedFile(wide, "utf-8", encoding), file)
+            file.seek(0)
+        yield file
+
+
+def _encoding(data: bytes) -> str | None:
+    """None as long as the text is plain ASCII, which every encoding reads alike."""
+    if data.isascii() and b"\0" not in data[:16]:
+        return None
+    import chardet
+
+    telling = data if b"\0" in data[:16] else b"\n".join(x for x in data.splitlines() if not x.isascii())
+    found = chardet.detect(telling, include_encodings=(*_ENCODINGS, "utf-8-sig", "utf-16"))["encoding"]
+    return codecs.lookup(found or "utf-8").name.removesuffix("-sig")
+
+
+def _cuts(path: str, file: IO[bytes]) -> Iterator[bytes]:
+    """The whole file in pieces that end with a line, and never inside quotes."""
+    while data := file.read(PIECE_BYTES):
+        if b"\n" not in data and (end := data.rfind(b"\r", 0, -1)) >= 0 and len(data) == PIECE_BYTES:
+            file.seek(end + 1 - len(data), 1)  # old Macs end lines with a bare CR
+            yield data[: end + 1]
+            continue
+        rest = [file.readline(_LONGEST_ROW)]
+        if len(rest[0]) == _LONGEST_ROW:
+            raise InputError(f"{path} has a line of over {_LONGEST_ROW >> 20} MB; store such rows as HDF5")
+        quotes = (data.count(b'"') if b'"' in data else 0) + rest[0].count(b'"')
+        while quotes % 2 and rest[-1] and len(rest) < 1000:  # an inch mark has no partner to wait for
+            rest.append(file.readline(_LONGEST_ROW))
+            quotes += rest[-1].count(b'"')
+        yield b"".join((data, *rest))
+
+
+def _ended(data: bytes) -> bytes:
+    return data if data.endswith(b"\n") else data + b"\n"
+
+
+def _counted(dialect: Dialect, data: bytes) -> tuple[bytes, int, int | None]:
+    return data, *dialect.measure(_ended(data))
+
+
+def _layout(dialect: Dialect, head: bytes) -> Layout | None:
+    records = list(islice(dialect.records(head, 1), grid.SAMPLE_ROWS))
+    comments = list(takewhile(_is_preamble, records))
+    rows = [row for row in records[len(comments) :] if not dialect.is_comment(row)]
+    if not rows:
+        return None
+    layout = grid.find_layout(dialect.path, "line", rows, dialect.separator)
+    if comments and not any(layout.names):  # numpy.savetxt writes its header as a comment
+        first, *others = map(cells.label, comments[-1].cells)
+        names = [first.lstrip("# "), *others] if first.strip("#") or dialect.separator != " " else others
+        if len(names) == len(layout.names) and not any(name.endswith(":") for name in names):
+            return replace(layout, names=tuple(names))
+    return layout
+
+
+def _is_preamble(row: Row) -> bool:
+    first = str(row.cells[0])
+    return first.startswith(("#", "sep=")) and (
+        first[1:2] in " #" or not any(map(cells.is_number, row.cells))
+    )
+
+
+def _tail(dialect: Dialect, data: bytes, first_line: int) -> list[Row]:
+    """A piece's last rows: all of them if it is small, or if quotes hide where a row starts."""
+    lines = data.splitlines(True)
+    skipped = max(0, len(lines) - 30) if len(data) > BULK_BYTES else 0
+    if sum(line.count(b'"') % 2 for line in lines[skipped:]):
+        skipped = 0
+    return list(dialect.rows(b"".join(lines[skipped:]), first_line + skipped))
+
+
+def _evidence(text: _Text, rows: int, at: int, column: Column) -> Column:
+    """A column that starts empty is followed until it has values."""
+    if column.numbers or column.words or rows <= grid.SAMPLE_ROWS:
+        return column
+    for part in _parts(text, range(rows), Request((), ids=at), 0):
+        found = part.read(np.empty((part.rows, 0))).ids
+        assert found is not None
+        if values := [cell for cell in dict.fromkeys(found.tolist()) if cell and not cells.is_missing(cell)]:
+            return text.layout.column(at, values[: grid.SAMPLE_ROWS])
+    return column
+
+
+def _parts(text: _Text, rows: range, request: Request, step: int) -> Iterator[Part]:
+    path, first = text.dialect.path, 0
+    with _opened(path) as file:
+        for piece in text.pieces:
+            own = range(max(rows.start - first, 0), min(rows.stop - first, piece.rows))
+            first += piece.rows
+            if own:
+                file.seek(piece.offset)
+                data = file.read(piece.size)
+                check_complete(path, len(data), piece.size)
+                yield Part(
+                    len(own),
+                    partial(_read, text, piece, data, own, request),
+                    partial(_place, text, piece, data, own),
+                )
+
+
+def _read(text: _Text, piece: _Piece, data: bytes, own: range, request: Request, out: np.ndarray) -> Extras:
+    if len(data) >= BULK_BYTES:
+        from dkm.io import bulk
+
+        whole = out if len(own) == piece.rows else np.empty((piece.rows, out.shape[1]))
+        if extras := bulk.read(data, text.dialect, text.layout, request, whole):
+            if whole is not out:
+                out[:] = whole[own.start : own.stop]
+            return Extras(*(None if extra is None else extra[own.start : own.stop] for extra in extras))
+    rows = list(islice(text.dialect.rows(data, piece.first_line), own.start, own.stop))
+    check_complete(text.dialect.path, len(rows), len(own))
+    return text.layout.read(rows, request, out)
+
+
+def _place(text: _Text, piece: _Piece, data: bytes, own: range, row: int) -> str:
+    return f"line {next(islice(text.dialect.rows(data, piece.first_line), own[row], None)).line}"
