@@ -68,7 +68,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         rows = int(sizes.sum())
         figures = {"output": args.output, "rows": rows, "skipped": table.skipped, "sizes": sizes.tolist()}
         print(json.dumps(figures) if args.json else f"Labelled {text.counted(rows, 'row')} in {args.output}")
-        text.warn(record.skipped_note(table))
+        text.warn((*table.notes, *record.skipped_note(table)))
 
 
 def _label(model: Model, shard: Shard, threads: int, progress: Progress) -> Columns:

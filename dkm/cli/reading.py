@@ -46,6 +46,7 @@ def read_like(
         id_column=args.id_column,
         missing=args.missing or (fitted.missing if fitted else "skip"),
         features=stored.feature_names,
+        ignored=dict(zip(fitted.ignored, fitted.ignored_because, strict=True)) if fitted else {},
         fill=fitted.fill if fitted else None,
     )
     return load(args.inputs, selection, comm, args.memory, threads, journal)

@@ -52,7 +52,7 @@ def record(
 ) -> Result:
     """Collective."""
     return Result(
-        fit=dataclasses.replace(fit, notes=(*skipped_note(table), *fit.notes)),
+        fit=dataclasses.replace(fit, notes=(*table.notes, *skipped_note(table), *fit.notes)),
         features=table.features,
         inputs=_inputs(table, args),
         classes=classes(fit, table, comm),

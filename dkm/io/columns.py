@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io.source import Column, Request, Source, listing
+from dkm.io.readers.source import Column, Request, Source, listing
 from dkm.io.table import Selection
 from dkm.shard import ROW_TYPES
 
@@ -80,9 +80,7 @@ def choose(sources: Sequence[Source], selection: Selection) -> Choice:
     roles = [None if token is None else _one(headers, token) for token in asked]
     names = {key: h.names[at] for h in reversed(headers) for key, at in h.places.items()}
     keys = list(dict.fromkeys(key for header in headers for key in header.places))
-    if roles[2] is None:
-        labels = (key for key in keys if all(key in h.places and h.is_label(h.places[key]) for h in headers))
-        roles[2] = min((key for key in labels if key not in roles), key=lambda key: key != "id", default=None)
+    roles[2] = roles[2] or _default_id(headers, selection, roles)
 
     reasons = {key: "excluded" for token in selection.exclude for key in _resolve(headers, token)}
     reasons |= {key: role for key, role in zip(roles, _ROLES, strict=True) if key}
@@ -142,6 +140,18 @@ def _one(headers: list[_Header], token: str) -> str:
     return key
 
 
+def _default_id(headers: list[_Header], selection: Selection, taken: list[str | None]) -> str | None:
+    """The stored model's id column, or one named id, or an index; if every file has it."""
+    first = headers[0]
+    stored = [_key(name) for name, reason in selection.ignored.items() if reason == _ROLES[2]]
+    if not first.named and len(first.table) <= len(selection.features):
+        stored = []  # these are the features alone
+    own = sorted((key for key, at in first.places.items() if first.is_label(at)), key=lambda key: key != "id")
+    taken = [*taken, *map(_key, selection.features)]
+    shared = (key for key in stored + own if all(key in header.places for header in headers))
+    return next((key for key in shared if key not in taken), None)
+
+
 def _why_not(headers: list[_Header], key: str) -> str | None:
     homes = [(header, header.places[key]) for header in headers if key in header.places]
     numbers = sum(header.columns[at].numbers for header, at in homes)
@@ -169,7 +179,9 @@ def _stored_features(
     numeric = [header.places[key] for key in chosen if key in header.places]
     nameless = all(map(_NUMBERED.fullmatch, wanted))
     if all(key in header.places for key in wanted) and not (nameless and selection.columns):
-        known = {*wanted, *map(_key, selection.ignored), *roles}
+        # `dkm shard` stores a class column under the position that the user gave.
+        others = (f"column {name}" if name.isdigit() else _key(name) for name in selection.ignored)
+        known = {*wanted, *others, *roles}
         if header.named or all(_key(header.names[at]) in known for at in numeric):
             return [header.places[key] for key in wanted]
     elif header.named and not nameless:

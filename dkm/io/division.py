@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from dkm.comm import Comm
 from dkm.errors import InputError
-from dkm.io import formats, paths
-from dkm.io.source import Source
+from dkm.io import paths, readers
+from dkm.io.readers.source import Source
 from dkm.io.table import InputRange, Selection
 
 
@@ -50,7 +50,7 @@ def divide(inputs: list[str], selection: Selection, comm: Comm, threads: int) ->
     if comm.rank == comm.size - 1:
         _check_no_site_is_left_out(inputs, comm.size)
     own = files[team.index(comm.rank) :: len(team)]
-    surveys = comm.allgather([formats.survey(path, selection, threads) for path in own])
+    surveys = comm.allgather([readers.survey(path, selection, threads) for path in own])
 
     sources: list[Source] = []
     shares: dict[int, list[Share]] = {}
@@ -79,7 +79,7 @@ def _files(inputs: list[str], rank: int) -> list[str]:
     files = []
     for pattern in (_at_site(pattern, rank) for pattern in inputs):
         # An earlier result may lie among the inputs of a folder or a glob.
-        found = [path for path in paths.expand(pattern) if path == pattern or not formats.is_result(path)]
+        found = [path for path in paths.expand(pattern) if path == pattern or not readers.is_result(path)]
         if not found:
             raise InputError(f"{pattern} holds only dkm's results, and no data")
         files += found

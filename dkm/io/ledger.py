@@ -10,8 +10,8 @@ import numpy as np
 from dkm.comm import Comm
 from dkm.errors import InputError
 from dkm.io import scratch
-from dkm.io.cells import label
 from dkm.io.paths import natural
+from dkm.io.readers.cells import label
 from dkm.io.screening import Screened
 from dkm.io.table import RowBlock
 

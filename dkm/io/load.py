@@ -1,5 +1,6 @@
 """The one route from the user's files to this rank's rows."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -13,10 +14,10 @@ from dkm.io.ahead import ahead
 from dkm.io.budget import default_budget
 from dkm.io.columns import choose, row_type
 from dkm.io.division import divide
+from dkm.io.keeping import ResidentStore, Shape, Store, StreamStore, Task, fits
 from dkm.io.ledger import Classes, Ledger
+from dkm.io.readers.source import Part, listing
 from dkm.io.screening import Screen, Screened
-from dkm.io.source import Part, listing
-from dkm.io.stores import ResidentStore, Shape, Store, StreamStore, Task, fits
 from dkm.io.table import Selection, Table
 from dkm.journal import SILENT, Journal
 
@@ -36,6 +37,7 @@ def load(
     """Collective. `memory` is each rank's budget in bytes; None means its share of what there is."""
     if selection.missing not in MISSING:
         raise InputError(f"missing must be one of {', '.join(MISSING)}; not {selection.missing!r}")
+    os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # or every rank would take every core
     division = divide(inputs, selection, comm, threads)
     total = division.inputs[-1].stop
     if not total:

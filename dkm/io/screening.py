@@ -7,7 +7,7 @@ import numpy as np
 
 from dkm.errors import InputError
 from dkm.io import means
-from dkm.io.source import Part
+from dkm.io.readers.source import Part
 
 
 class Screened(NamedTuple):

@@ -15,8 +15,8 @@ from numpy.typing import DTypeLike
 from dkm.errors import InputError
 from dkm.io import means, scratch
 from dkm.io.ahead import ahead
+from dkm.io.readers.source import Part, Request, Source, reading
 from dkm.io.screening import Screen
-from dkm.io.source import Part, Request, Source, reading
 from dkm.shard import Block
 
 Fetch = Callable[[], np.ndarray]

@@ -1,7 +1,7 @@
 """What to read from the inputs, and what was read."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ class Selection:
     weight_column: str | None = None
     missing: str = "skip"  # or "mean" or "error"
     features: tuple[str, ...] = ()  # a stored model's `Table.features`: read these, in this order
-    ignored: tuple[str, ...] = ()  # and its `Table.ignored`: without a header, any other column is an error
+    ignored: dict[str, str] = field(default_factory=dict)  # and its `Table.ignored`
     fill: np.ndarray | None = None  # a stored model's `Table.fill`, used instead of the inputs' own means
 
 

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from dkm.errors import InputError
 from dkm.io import means, scratch
 from dkm.io.division import Share
+from dkm.io.readers.source import Request
 from dkm.io.screening import Screen, Screened
-from dkm.io.source import Request
 from dkm.io.stream import MappedRun, RereadRun, StreamShard, stamp
 from dkm.shard import ArrayShard, Shard
 

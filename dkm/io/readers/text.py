@@ -19,11 +19,11 @@ from typing import IO, NamedTuple, cast
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io import cells, grid
 from dkm.io.ahead import ahead
-from dkm.io.dialect import Dialect, sniff
-from dkm.io.grid import Layout, Row
-from dkm.io.source import Column, Extras, Part, Request, Source, check_complete, reading
+from dkm.io.readers import cells, grid
+from dkm.io.readers.dialect import Dialect, sniff
+from dkm.io.readers.grid import Layout, Row
+from dkm.io.readers.source import Column, Extras, Part, Request, Source, check_complete, reading
 from dkm.io.table import Selection
 
 PIECE_BYTES = 2 << 20
@@ -199,7 +199,7 @@ def _parts(text: _Text, rows: range, request: Request, step: int) -> Iterator[Pa
 
 def _read(text: _Text, piece: _Piece, data: bytes, own: range, request: Request, out: np.ndarray) -> Extras:
     if len(data) >= BULK_BYTES:
-        from dkm.io import bulk
+        from dkm.io.readers import bulk
 
         whole = out if len(own) == piece.rows else np.empty((piece.rows, out.shape[1]))
         if extras := bulk.read(data, text.dialect, text.layout, request, whole):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io import cells, grid
-from dkm.io.grid import Row
+from dkm.io.readers import cells, grid
+from dkm.io.readers.grid import Row
 
 _SEPARATORS = "\t;|,"  # the rarer inside a field, the earlier
 _SNIFFED_ROWS = 200

@@ -7,9 +7,9 @@ from tokenize import TokenError
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io import arrays
-from dkm.io.arrays import Field
-from dkm.io.source import Extent, Extras, Part, Request, Source, reading
+from dkm.io.readers import arrays
+from dkm.io.readers.arrays import Field
+from dkm.io.readers.source import Extent, Extras, Part, Request, Source, reading
 from dkm.io.table import Selection
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from dkm.errors import InputError
-from dkm.io import arrays
-from dkm.io.arrays import Field
-from dkm.io.source import Part, Request, Source, check_complete, reading
+from dkm.io.readers import arrays
+from dkm.io.readers.arrays import Field
+from dkm.io.readers.source import Part, Request, Source, check_complete, reading
 from dkm.io.table import Selection
 
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)

@@ -14,14 +14,14 @@ import h5py
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io import arrays
-from dkm.io.arrays import Field
-from dkm.io.packing import Packing, packing_of
-from dkm.io.source import Extent, Extras, Part, Request, Source, listing, reading
+from dkm.io.readers import arrays
+from dkm.io.readers.arrays import Field
+from dkm.io.readers.packing import Packing, packing_of
+from dkm.io.readers.source import Extent, Extras, Part, Request, Source, listing, reading
 from dkm.io.table import Selection
 
 _FAULTS = (RuntimeError, KeyError, ValueError, TypeError)  # h5py maps HDF5's errors onto all of these
-_OUTPUTS = ("dkm result", "dkm labels", "dkm checkpoint")
+_OUTPUTS = ("dkm result", "dkm label file", "dkm checkpoint")
 _NAME_ATTRIBUTES = ("columns", "feature_names", "column_names", "features")
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from dkm.io import cells
-from dkm.io.dialect import Dialect
-from dkm.io.grid import Layout
-from dkm.io.source import Extras, Request
+from dkm.io.readers import cells
+from dkm.io.readers.dialect import Dialect
+from dkm.io.readers.grid import Layout
+from dkm.io.readers.source import Extras, Request
 
 
 def read(data: bytes, dialect: Dialect, layout: Layout, request: Request, out: np.ndarray) -> Extras | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.io.source import Column, Extent, Extras, Part, Request, check_complete, reading
+from dkm.io.readers.source import Column, Extent, Extras, Part, Request, check_complete, reading
 
 Fetch = Callable[[int], np.ndarray]  # one field's values for the rows of a part
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io import cells
-from dkm.io.cells import Cell, Spelling, is_missing, is_number, is_word
-from dkm.io.source import Column, Extras, Request
+from dkm.io.readers import cells
+from dkm.io.readers.cells import Cell, Spelling, is_missing, is_number, is_word
+from dkm.io.readers.source import Column, Extras, Request
 
 SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 20_000

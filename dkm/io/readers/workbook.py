@@ -7,10 +7,10 @@ from itertools import islice
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from dkm.errors import InputError
-from dkm.io import grid
-from dkm.io.cells import Cell
-from dkm.io.grid import Layout, Row
-from dkm.io.source import Part, Request, Source, check_complete, listing, reading
+from dkm.io.readers import grid
+from dkm.io.readers.cells import Cell
+from dkm.io.readers.grid import Layout, Row
+from dkm.io.readers.source import Part, Request, Source, check_complete, listing, reading
 from dkm.io.table import Selection
 
 

@@ -77,7 +77,7 @@ def _no_parts(rows: range, request: Request, step: int) -> Iterator[Part]:
 @contextmanager
 def reading(path: str, *faults: type[BaseException]) -> Iterator[None]:
     """Explain the faults that a library raises for a file that it cannot read."""
-    damage = (OSError, EOFError, *faults)
+    damage: tuple[type[BaseException], ...] = (OSError, EOFError, *faults)
     try:
         yield
     except DkmError:

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from dkm.errors import InputError
 from dkm.io import paths
-from dkm.io.source import Source, reading
+from dkm.io.readers.source import Source, reading
 from dkm.io.table import Selection
 
 # A file's first bytes decide. Its name counts only without them, so a damaged file gets the right message.
@@ -28,11 +28,11 @@ def survey(path: str, selection: Selection, threads: int) -> Source:
         for magic, kind in _UNSUPPORTED.items():
             if start.startswith(magic):
                 raise InputError(f"{path} is {kind}")
-    return import_module(f"dkm.io.{reader}").survey(path, selection, threads)
+    return import_module(f"dkm.io.readers.{reader}").survey(path, selection, threads)
 
 
 def is_result(path: str) -> bool:
-    return path.lower().endswith(paths.HDF5_SUFFIXES) and import_module("dkm.io.hdf5").is_result(path)
+    return path.lower().endswith(paths.HDF5_SUFFIXES) and import_module("dkm.io.readers.hdf5").is_result(path)
 
 
 def _reader(path: str, start: bytes) -> str:
