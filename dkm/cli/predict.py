@@ -73,7 +73,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
 
 def _label(model: Model, shard: Shard, threads: int, progress: Progress) -> Columns:
     """All ranks label at once; only the writing goes rank by rank."""
-    from dkm import fitting
+    from dkm import labelling
 
     clusters, distances = shard.per_row("int32"), shard.per_row("float64")
     for block in shard.blocks():
@@ -81,5 +81,5 @@ def _label(model: Model, shard: Shard, threads: int, progress: Progress) -> Colu
             values = block.values[start : start + _BLOCK_ROWS]
             span = slice(block.start + start, block.start + start + len(values))
             progress.tick("labelling", span.start, shard.rows)
-            clusters[span], distances[span] = fitting.predict(model, values, threads)
+            clusters[span], distances[span] = labelling.predict(model, values, threads)
     return {"cluster": clusters, "distance": distances}

@@ -1,0 +1,63 @@
+"""One pass over a rank's rows: the nearest centre of each, and the totals of each cluster."""
+
+import numpy as np
+
+from dkm import exact
+from dkm.kernels import team
+from dkm.kernels.grid import label_directly
+from dkm.kernels.totals import Ledger
+from dkm.local import LocalPoints, add_up
+from dkm.screens import choose_screen
+
+_NO_LEDGER, _NO_TOTALS = Ledger(np.empty((0, 0)), np.empty((0, 0))), np.empty((0, 0), np.int64)
+_DIRECT_WORK = (
+    400_000  # rows x centres x features, below which setting up a screen takes longer than it saves
+)
+_TOTALS_BYTES = (
+    1 << 27
+)  # for the totals of all threads; past it only as many threads work as the rows justify
+
+
+class Assignment:
+    """Labels that follow k moving centres. A pass touches the totals only for rows that change cluster."""
+
+    def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
+        k, self._local, self._ledger = len(centres), local, ledger or _NO_LEDGER
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # centres, and their totals
+        threads = team.worth(
+            local.threads, local.rows * (3 + local.width / 8 + k * (local.features + 6) / 64)
+        )
+        if ledger:
+            room = max(_TOTALS_BYTES, local.rows * local.features)
+            threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))
+        self.labels = local.shard.per_row(np.int32)
+        self._screen = choose_screen(local, centres, threads, passes=ledger is not None)
+        self._workers = [
+            (team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS, scratch)
+            for scratch in self._screen.scratch
+        ]
+
+    def update(self, centres: np.ndarray) -> np.ndarray:
+        """Relabel, and return this rank's totals. Change neither them nor `centres`."""
+        if self._last is not None and np.array_equal(self._last[0], centres):
+            return self._last[1]
+        self._screen.aim(centres, self._last is None)
+        for span, rows in self._local.blocks():
+            self._screen.label(span, rows, self.labels[span], self._ledger, self._workers)
+        self._last = centres, add_up(self._workers)
+        return self._last[1]
+
+
+def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
+    """The label of each row, or -1 if it is not finite."""
+    if local.rows * (len(centres) + 1) * (local.width + 32) > _DIRECT_WORK and local.rows > TINY_ROWS:
+        assignment = Assignment(local, centres, None)
+        assignment.update(centres)
+        return assignment.labels
+    labels = local.shard.per_row(np.int32)
+    for span, rows in local.blocks():
+        label_directly(rows, centres, labels[span], local.room())
+    return labels
+
+
+TINY_ROWS = 32

@@ -1,0 +1,57 @@
+"""The fixed-point formats of exact totals. Each is derived from global facts alone, so all ranks agree on it."""
+
+import math
+
+import numpy as np
+
+from dkm.kernels.team import aligned
+from dkm.kernels.totals import BASE, BIAS, CARRY, DIGIT, PLACE, SHRINK, TALLY, Ledger, divide
+
+# A sum keeps 40 bits of the smallest value that is not 0, and from 64 to 220 bits of the largest.
+_BITS_OF_SMALLEST, _FEWEST_BITS, _MOST_BITS = 40, 64, 220
+_PLACES = np.arange(1, TALLY)
+
+
+def digit_bits(count: int) -> int:
+    """As many as can be added `count` times in an int64, and as float64 can cut off in one step."""
+    return min(50, 62 - count.bit_length())
+
+
+def ruler(largest: float, count: int) -> np.ndarray:
+    """For a tally of up to `count` numbers from 0 to `largest`."""
+    bits, top = digit_bits(count), max(math.frexp(largest)[1], -1000)
+    lines = np.zeros((6, TALLY))
+    lines[SHRINK], lines[BASE], lines[BIAS] = math.ldexp(1, -top), 1 << bits, 2.0**52
+    lines[DIGIT, :-1] = np.ldexp(1.0, bits * _PLACES)
+    lines[CARRY, 1:-1] = lines[DIGIT, :-2]
+    lines[PLACE, :-1] = np.ldexp(1.0, top - bits * _PLACES)
+    lines[BIAS, -1] += 1  # the last lane counts
+    return lines
+
+
+def read_tallies(tallies: np.ndarray, ruler: np.ndarray) -> np.ndarray:
+    return (tallies * ruler[PLACE]).sum(axis=-1)
+
+
+def ledger(largest: np.ndarray, heaviest: float, spread_bits: int, count: int) -> Ledger:
+    """For up to `count` points, whose weighted values reach `largest * heaviest` and span `spread_bits` octaves."""
+    bits = digit_bits(count)
+    limbs = -(-min(max(spread_bits + _BITS_OF_SMALLEST, _FEWEST_BITS), _MOST_BITS) // bits)
+    units = np.frexp(largest * heaviest)[1] - bits * np.arange(1, limbs + 1)[:, None]
+    return Ledger(np.ldexp(1.5, np.maximum(units + 52, -1020)), ruler(heaviest, count))
+
+
+def octaves(largest: np.ndarray | float, smallest: np.ndarray | float) -> int:
+    return int(np.max(np.frexp(largest)[1] - np.frexp(np.minimum(smallest, largest))[1]))
+
+
+def line_length(ledger: Ledger) -> int:
+    return ledger.rounders.size + TALLY
+
+
+def means(totals: np.ndarray, ledger: Ledger, otherwise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's mean and mass. One without mass gets its line of `otherwise`."""
+    result, masses = aligned(otherwise.shape, np.float64), np.empty(len(totals))
+    result[:] = otherwise
+    divide(totals, ledger, result, masses)
+    return result, masses

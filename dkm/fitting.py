@@ -1,0 +1,78 @@
+"""The one route from rows to a model."""
+
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from dkm import chance
+from dkm.algorithms.solution import Solution
+from dkm.assign import Assignment
+from dkm.errors import InputError
+from dkm.journal import SILENT, Journal
+from dkm.model import Fit, Model
+from dkm.params import Params
+from dkm.points import Points
+
+
+def fit(points: Points, params: Params, journal: Journal = SILENT) -> Fit:
+    """The best of `n_init` runs. Collective."""
+    if params.k > points.count:
+        raise InputError(
+            f"n_samples={points.count} should be >= n_clusters={params.k}: "
+            f"there are fewer usable rows than clusters, so choose a k of at most {points.count}"
+        )
+    # Imported on demand, so that a first run compiles only the kernels that its method needs.
+    name = params.algorithm.replace("-", "_")
+    method = getattr(import_module(f"dkm.algorithms.{name}"), name)
+    runs = params.n_init if isinstance(params.init, str) else 1
+    seeds = [params.seed, *(abs(chance.key(params.seed, "run", run)) for run in range(1, runs))]
+    fits = (_finish(points, params, method(points, replace(params, seed=seed), journal)) for seed in seeds)
+    return min(fits, key=lambda fit: fit.inertia)
+
+
+def _finish(points: Points, params: Params, solution: Solution) -> Fit:
+    """Number the clusters, and label and measure all rows by the final centres."""
+    centres = solution.centres
+    assignment, solution.assignment = (
+        solution.assignment or Assignment(points.local, centres, points.ledger),
+        None,
+    )
+    totals = assignment.update(centres)
+    # A new order sends rows that tie to another centre, which can change the order again; but always towards
+    # the larger cluster, so this ends.
+    while isinstance(params.init, str):
+        order = _by_falling_size(centres, points.means(totals)[1])
+        if (order == np.arange(len(order))).all():
+            break
+        centres = centres[order]
+        del assignment  # its memory, before the next one's
+        assignment = Assignment(points.local, centres, points.ledger)
+        totals = assignment.update(centres)
+    errors, sizes = points.errors(centres, assignment.labels)
+    working = centres[:, : points.local.features].copy()
+    model = Model(params, points.normalization, working, points.normalization.undo(working))
+    inertia, history = float(errors.sum()), np.array(solution.history)
+    notes = _notes(params, sizes, inertia)
+    return Fit(
+        model, assignment.labels, sizes, errors, inertia, len(history), solution.converged, history, notes
+    )
+
+
+def _by_falling_size(centres: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Ties go by centre."""
+    if len(np.unique(masses)) == len(masses):
+        return np.argsort(-masses)
+    lines = np.column_stack([-masses, centres])
+    return np.argsort(lines.view([("", np.float64)] * lines.shape[1]).ravel(), kind="stable")
+
+
+def _notes(params: Params, sizes: np.ndarray, inertia: float) -> tuple[str, ...]:
+    notes, used = [], np.count_nonzero(sizes)
+    if used < params.k and inertia == 0:
+        notes.append(
+            f"only {used} {'row is' if used == 1 else 'rows are'} distinct, so not all {params.k} clusters are in use"
+        )
+    elif used < params.k:
+        notes.append(f"only {used} of the {params.k} clusters have rows")
+    return tuple(notes)

@@ -1,0 +1,127 @@
+"""Compiling the kernels once a machine.
+
+numba's own cache goes stale when a called function in another file changes, and its writes are not locked.
+So the cache folder is named by the processor and by all kernel sources, and one process at a time fills it.
+Each kernel has one signature, read from its annotations, and the first use of any compiles all that are imported.
+"""
+
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast, get_origin, get_type_hints
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import types
+from numba.core.registry import cpu_target
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Doubles = Annotated[np.ndarray, types.float64[::1]]
+Doubles2 = Annotated[np.ndarray, types.float64[:, ::1]]
+Floats = Annotated[np.ndarray, types.float32[::1]]
+Floats2 = Annotated[np.ndarray, types.float32[:, ::1]]
+Ints = Annotated[np.ndarray, types.int32[::1]]
+Ints2 = Annotated[np.ndarray, types.int32[:, ::1]]
+Ints3 = Annotated[np.ndarray, types.int32[:, :, ::1]]
+Longs = Annotated[np.ndarray, types.int64[::1]]
+Longs2 = Annotated[np.ndarray, types.int64[:, ::1]]
+ReadDoubles = Annotated[np.ndarray, types.Array(types.float64, 1, "C", readonly=True)]
+ReadBytes2 = Annotated[np.ndarray, types.Array(types.uint8, 2, "C", readonly=True)]
+
+# What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override.
+PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
+FEATURES = frozenset(name[1:] for name in PROCESSOR[2].split(",") if name.startswith("+"))
+
+on_compile: Callable[[], None] = lambda: None  # noqa: E731
+
+# Kernels allocate nothing, so they need no reference counts, which would cost an atomic write a call.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_functions: list[Callable[..., Any]] = []
+_loading = threading.Lock()
+
+
+def inline(function: F) -> F:
+    """A step of a kernel. Python cannot call it."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """A compiled loop that Python calls. It releases the GIL."""
+    _functions.append(function)
+    compiled = None
+
+    def call(*args: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with _loading:
+                compiled = compiled or _load(function)
+        return compiled(*args)
+
+    return cast(F, call)
+
+
+def _numba_type(annotation: Any) -> types.Type:
+    if get_origin(annotation) is Annotated:
+        return annotation.__metadata__[0]
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    return types.BaseTuple.from_types(_argument_types(annotation), annotation)
+
+
+def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
+    hints = get_type_hints(annotated, include_extras=True)
+    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+
+
+def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return numba.njit(_argument_types(function), cache=folder is not None, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def _load(function: Callable[..., Any]) -> Any:
+    folder = _cache_folder()
+
+    def marker(function: Callable[..., Any]) -> Path:
+        return folder / f"{function.__module__}.{function.__name__}.done"
+
+    try:
+        if not marker(function).exists():
+            import filelock
+
+            folder.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(folder / "lock"):
+                if missing := [other for other in _functions if not marker(other).exists()]:
+                    on_compile()
+                for other in missing:
+                    _compile(other, folder)
+                    marker(other).touch()
+        tempfile.TemporaryFile(dir=folder).close()  # numba would look elsewhere, and find stale code
+        return _compile(function, folder)
+    except (OSError, NotImplementedError) as error:
+        warnings.warn(
+            f"compiling on every run, as {folder.parent} cannot hold a cache ({type(error).__name__}); "
+            "set DKM_CACHE_DIR to a folder that can",
+            stacklevel=1,
+        )
+        return _compile(function, None)
+
+
+def _cache_folder() -> Path:
+    here = Path(__file__).parent
+    digest = hashlib.sha256(repr((PROCESSOR, numba.__version__, sys.version, here)).encode())
+    for source in sorted(here.glob("*.py")):
+        # numba also compares the time of the file, and would rewrite its cache without our lock.
+        digest.update(source.read_bytes() + str(source.stat().st_mtime).encode())
+    root = os.environ.get("DKM_CACHE_DIR") or numba.config.CACHE_DIR or platformdirs.user_cache_dir("dkm")
+    return Path(root, f"{PROCESSOR[1]}-{digest.hexdigest()[:16]}")

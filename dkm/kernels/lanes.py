@@ -1,0 +1,339 @@
+"""The vector vocabulary that the kernels are written in.
+
+A `Lanes` value is a short vector of any element type and count; LLVM lays it over the registers that the
+processor has. The usual operators work lane by lane, and spread a scalar over all lanes. Every
+floating-point operation rounds as IEEE 754 says and in the order written, so every processor gets the same bits.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from dkm.kernels.build import FEATURES
+
+NATIVE = 16 if "avx512bw" in FEATURES else 8  # 32-bit lanes in a register
+HAS_BYTE_DOT = "avx512vnni" in FEATURES if NATIVE == 16 else "avxvnni" in FEATURES
+
+Vector = Any  # a Lanes value, in annotations
+_I32 = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, element: types.Type, count: int) -> None:
+        self.element, self.count = element, count
+        super().__init__(f"Lanes({element}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.element).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+class Emitter:
+    """Writes the LLVM instructions of one word of the vocabulary."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+        self.context, self.ir, self.types, self.result = (
+            context,
+            builder,
+            signature.args,
+            signature.return_type,
+        )
+
+    def llvm(self, numba_type: types.Type) -> Any:
+        return self.context.get_value_type(numba_type)
+
+    def call(self, name: str, result: Any, *args: Any) -> Any:
+        kind = ir.FunctionType(result, [arg.type for arg in args])
+        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), args)
+
+    def shuffle(self, a: Any, b: Any, lanes: Any) -> Any:
+        lanes = list(lanes)
+        return self.ir.shuffle_vector(a, b, ir.VectorType(_I32, len(lanes))(lanes))
+
+    def spread(self, value: Any, kind: types.Type, lanes: Lanes) -> Any:
+        if isinstance(kind, Lanes):
+            return value
+        empty = self.llvm(lanes)(ir.Undefined)
+        first = self.ir.insert_element(empty, self.context.cast(self.ir, value, kind, lanes.element), _I32(0))
+        return self.shuffle(first, empty, [0] * lanes.count)
+
+    def address(self, array: Any, index: Any, pointee: Any) -> Any:
+        """Of the word's first argument, an array, at its second: an integer or a tuple of them."""
+        kind, index_kind = self.types[:2]
+        if isinstance(index_kind, types.BaseTuple):
+            pairs = list(zip(cgutils.unpack_tuple(self.ir, index), index_kind, strict=True))
+        else:
+            pairs = [(index, index_kind)]
+        indices = [self.context.cast(self.ir, value, each, types.intp) for value, each in pairs]
+        view = self.context.make_array(kind)(self.context, self.ir, array)
+        item = cgutils.get_item_pointer(self.context, self.ir, kind, view, indices)
+        return self.ir.bitcast(item, pointee.as_pointer())
+
+    def convert(self, value: Any, source: types.Type, target: types.Type) -> Any:
+        result = ir.VectorType(self.llvm(target), value.type.count)
+        widens = target.bitwidth > source.bitwidth
+        if source == target:
+            return value
+        if _is_float(source):
+            name = ("fpext" if widens else "fptrunc") if _is_float(target) else "fptosi"
+        elif _is_float(target):
+            name = "sitofp" if source.signed else "uitofp"
+        else:
+            name = ("sext" if source.signed else "zext") if widens else "trunc"
+        return getattr(self.ir, name)(value, result)
+
+
+def word(result: Callable[..., types.Type]) -> Callable[[Callable[..., Any]], Any]:
+    """Define a word by its result type, a function of the argument types, and by what it emits."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def name() -> None:
+            raise NotImplementedError(f"{emit.__name__} exists only in compiled code")
+
+        name.__name__ = name.__qualname__ = emit.__name__
+        _attach(name, result, emit, (types.VarArg(types.Any),))
+        return name
+
+    return define
+
+
+def _attach(key: Any, result: Callable[..., Any], emit: Callable[..., Any], *patterns: tuple) -> None:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = emit(Emitter(context, builder, signature), *args)
+        return context.get_dummy_value() if signature.return_type == types.void else value
+
+    type_callable(key)(lambda _: result)
+    for pattern in patterns:
+        lower_builtin(key, *pattern)(lower)
+
+
+def _is_float(element: types.Type) -> bool:
+    return isinstance(element, types.Float)
+
+
+def _lanes_among(*kinds: types.Type) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+
+
+def _counted(element: types.Type, count: types.Type) -> Lanes | None:
+    return Lanes(types.unliteral(element), count.literal_value) if hasattr(count, "literal_value") else None
+
+
+def _spread_all(e: Emitter, args: tuple, kinds: tuple) -> list[Any]:
+    return [e.spread(arg, kind, _lanes_among(*kinds)) for arg, kind in zip(args, kinds, strict=True)]
+
+
+def _compare(e: Emitter, sign: str, a: Any, b: Any) -> Any:
+    compare = e.ir.fcmp_ordered if _is_float(_lanes_among(*e.types).element) else e.ir.icmp_signed
+    return compare(sign, *_spread_all(e, (a, b), e.types))
+
+
+def _define_operator(name: str, on_floats: str, on_integers: str = "") -> None:
+    def result(a: types.Type, b: types.Type) -> Lanes | None:
+        lanes = _lanes_among(a, b)
+        return lanes if on_integers or lanes is None else Lanes(types.boolean, lanes.count)
+
+    def emit(e: Emitter, a: Any, b: Any) -> Any:
+        if not on_integers:
+            return _compare(e, on_floats, a, b)
+        instruction = on_floats if _is_float(e.result.element) else on_integers
+        return getattr(e.ir, instruction)(*_spread_all(e, (a, b), e.types))
+
+    for key in filter(None, (getattr(operator, name), getattr(operator, "i" + name.strip("_"), None))):
+        _attach(key, result, emit, (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes))
+
+
+for _operator in [
+    *[("add", "fadd", "add"), ("sub", "fsub", "sub"), ("mul", "fmul", "mul"), ("truediv", "fdiv", "sdiv")],
+    *[("and_", "and_", "and_"), ("or_", "or_", "or_"), ("rshift", "ashr", "ashr")],
+    *[("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!=")],
+]:
+    _define_operator(*_operator)
+
+
+@word(lambda array, index, count: _counted(array.dtype, count))
+def load(e: Emitter, array: Any, index: Any, count: Any) -> Any:
+    return e.ir.load(e.address(array, index, e.llvm(e.result)), align=1)
+
+
+@word(lambda array, index, lanes: types.void)
+def store(e: Emitter, array: Any, index: Any, lanes: Any) -> None:
+    e.ir.store(lanes, e.address(array, index, lanes.type), align=1)
+
+
+@word(lambda scalar, count: _counted(scalar, count))
+def splat(e: Emitter, scalar: Any, count: Any) -> Any:
+    return e.spread(scalar, e.types[0], e.result)
+
+
+@word(lambda lanes, element: Lanes(element.instance_type, lanes.count))
+def cast(e: Emitter, lanes: Any, element: Any) -> Any:
+    return e.convert(lanes, e.types[0].element, e.result.element)
+
+
+@word(lambda lanes, element: Lanes(element.instance_type, lanes.count))
+def reinterpret(e: Emitter, lanes: Any, element: Any) -> Any:
+    return e.ir.bitcast(lanes, e.llvm(e.result))
+
+
+@word(lambda mask, then, otherwise: _lanes_among(then, otherwise))
+def where(e: Emitter, mask: Any, then: Any, otherwise: Any) -> Any:
+    return e.ir.select(mask, *_spread_all(e, (then, otherwise), e.types[1:]))
+
+
+@word(lambda a, b: a)
+def minimum(e: Emitter, a: Any, b: Any) -> Any:
+    """b where either is NaN."""
+    return e.ir.select(_compare(e, "<", a, b), *_spread_all(e, (a, b), e.types))
+
+
+@word(lambda a, b: a)
+def maximum(e: Emitter, a: Any, b: Any) -> Any:
+    """b where either is NaN."""
+    return e.ir.select(_compare(e, ">", a, b), *_spread_all(e, (a, b), e.types))
+
+
+def _float_function(name: str, result: Callable[..., types.Type]) -> Any:
+    def emit(e: Emitter, *args: Any) -> Any:
+        suffix = f"v{e.result.count}f{e.result.element.bitwidth}"
+        return e.call(f"llvm.{name}.{suffix}", e.llvm(e.result), *_spread_all(e, args, e.types))
+
+    return word(result)(emit)
+
+
+magnitude, floor, sqrt = (_float_function(name, lambda a: a) for name in ("fabs", "floor", "sqrt"))
+fused = _float_function("fma", lambda a, b, c: a)  # a * b + c, rounded once on every processor
+multiply_add = _float_function("fmuladd", lambda a, b, c: a)  # rounded once or twice: only for screening
+
+
+def _fold(e: Emitter, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while (half := lanes.type.count // 2) > 0:
+        lanes = combine(e.shuffle(lanes, lanes, range(half)), e.shuffle(lanes, lanes, range(half, 2 * half)))
+    return e.ir.extract_element(lanes, _I32(0))
+
+
+@word(lambda lanes: lanes.element)
+def total(e: Emitter, lanes: Any) -> Any:
+    """The sum of the lanes: the upper half is added to the lower until one is left."""
+    return _fold(e, lanes, e.ir.fadd if _is_float(e.result) else e.ir.add)
+
+
+@word(lambda lanes: lanes.element)
+def highest(e: Emitter, lanes: Any) -> Any:
+    return _fold(e, lanes, lambda a, b: e.ir.select(e.ir.fcmp_ordered(">", a, b), a, b))
+
+
+@word(lambda mask: types.int64)
+def bits(e: Emitter, mask: Any) -> Any:
+    """Bit i is set where lane i is true."""
+    return e.ir.zext(e.ir.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+
+@word(lambda value: types.int64)
+def lowest_bit(e: Emitter, value: Any) -> Any:
+    return e.ir.cttz(value, cgutils.true_bit)
+
+
+def _by_register(e: Emitter, instruction: str, *args: Any) -> Any:
+    name, register = f"llvm.x86.avx512.{instruction}.{32 * NATIVE}", ir.VectorType(_I32, NATIVE)
+    parts = [
+        e.call(name, register, *(e.shuffle(arg, arg, range(first, first + NATIVE)) for arg in args))
+        for first in range(0, e.result.count, NATIVE)
+    ]
+    return parts[0] if len(parts) == 1 else e.shuffle(*parts, range(e.result.count))
+
+
+def _dot_pairs(e: Emitter, sums: Any, a: Any, b: Any) -> Any:
+    if HAS_BYTE_DOT:
+        return _by_register(e, "vpdpwssd", sums, a, b)
+    count = 2 * e.result.count
+    a, b = (
+        e.convert(e.ir.bitcast(x, ir.VectorType(ir.IntType(16), count)), types.int16, types.int32)
+        for x in (a, b)
+    )
+    products = e.ir.mul(a, b)
+    return e.ir.add(sums, e.ir.add(*(e.shuffle(products, products, range(i, count, 2)) for i in (0, 1))))
+
+
+@word(lambda sums, a, b, in_bytes: sums)
+def dot(e: Emitter, sums: Any, a: Any, b: Any, in_bytes: Any) -> Any:
+    """Add to each int32 lane the dot product of two words.
+
+    A word holds two int16, or `in_bytes` (only with HAS_BYTE_DOT) four uint8 in `a` and four int8 in `b`.
+    """
+    args = _spread_all(e, (sums, a, b), e.types[:3])
+    pairs = _dot_pairs(e, *args)
+    return e.ir.select(in_bytes, _by_register(e, "vpdpbusd", *args), pairs) if HAS_BYTE_DOT else pairs
+
+
+@word(lambda source, rows, first, column, target, lane: types.void)
+def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, target: Any, lane: Any) -> None:
+    """target[column + j, lane + i] = source[rows[first + i], column + j], for i and j below NATIVE."""
+
+    def at(position: int, array: Any, *index: Any) -> Any:
+        view = e.context.make_array(e.types[position])(e.context, e.ir, array)
+        return cgutils.get_item_pointer(e.context, e.ir, e.types[position], view, index)
+
+    vector = ir.VectorType(_I32, NATIVE).as_pointer()
+    square = []
+    for i in range(NATIVE):
+        row = e.ir.sext(e.ir.load(at(1, rows, e.ir.add(first, first.type(i)))), first.type)
+        square.append(e.ir.load(e.ir.bitcast(at(0, source, row, column), vector), align=1))
+    half = NATIVE // 2
+    zipped = [side * NATIVE + i for i in range(NATIVE) for side in (0, 1)]
+    for _ in range(half.bit_length()):
+        pairs = zip(square[:half], square[half:], strict=True)
+        square = [e.shuffle(a, b, part) for a, b in pairs for part in (zipped[:NATIVE], zipped[NATIVE:])]
+    for j, line in enumerate(square):
+        e.ir.store(line, e.ir.bitcast(at(4, target, e.ir.add(column, column.type(j)), lane), vector), align=1)
+
+
+@word(lambda array, index: types.void)
+def prefetch(e: Emitter, array: Any, index: Any) -> None:
+    e.call(
+        "llvm.prefetch.p0", ir.VoidType(), e.address(array, index, ir.IntType(8)), _I32(0), _I32(3), _I32(1)
+    )
+
+
+class _Claims(types.SimpleIteratorType):
+    def __init__(self) -> None:
+        super().__init__("Claims", types.UniTuple(types.int64, 2))
+
+
+@register_model(_Claims)
+class _ClaimsModel(models.StructModel):
+    def __init__(self, manager: Any, kind: _Claims) -> None:
+        super().__init__(
+            manager,
+            kind,
+            [("turn", types.CPointer(types.int64)), ("count", types.int64), ("run", types.int64)],
+        )
+
+
+@word(lambda turn, count, run: _Claims())
+def claims(e: Emitter, turn: Any, count: Any, run: Any) -> Any:
+    """The (first, last) of each run below `count` that this thread takes from the shared counter turn[0]."""
+    counter = e.context.make_array(e.types[0])(e.context, e.ir, turn).data
+    return cgutils.pack_struct(e.ir, (counter, count, run))
+
+
+@lower_builtin("iternext", _Claims)
+@iternext_impl(RefType.UNTRACKED)
+def _next_claim(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    counter, count, run = cgutils.unpack_tuple(builder, args[0], 3)
+    first = builder.atomic_rmw("add", counter, run, "monotonic")
+    last = builder.add(first, run)
+    result.set_valid(builder.icmp_signed("<", first, count))
+    result.yield_(
+        cgutils.pack_array(
+            builder, (first, builder.select(builder.icmp_signed("<", last, count), last, count))
+        )
+    )

@@ -1,0 +1,165 @@
+"""Reading a row of any type as a float64 point, and the distance that defines every label."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype
+from numba.core import types
+
+from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, ReadBytes2, ReadDoubles, inline, kernel
+from dkm.kernels.lanes import (
+    Emitter,
+    Lanes,
+    claims,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    total,
+    where,
+    word,
+)
+from dkm.shard import ROW_TYPES
+
+STEP = 8  # features at a time, on every processor; points and centres are padded with zeros to a multiple
+RUN = 512  # rows that a thread claims at a time
+
+
+class Rows(NamedTuple):
+    """A block as it lies in memory. Its points are (value - anchor) * scale."""
+
+    raw: ReadBytes2
+    kind: int  # position in ROW_TYPES: one compiled kernel reads them all
+    features: int
+    anchor: Doubles
+    scale: Doubles
+    unit_length: bool
+    weights: ReadDoubles  # empty if every row counts once
+
+
+@word(lambda raw, index, kind, column, features: Lanes(types.float64, STEP))
+def _read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: Any) -> Any:
+    """STEP values from this column of a row, with zeros past its end."""
+    counts = Lanes(types.int32, STEP)
+    left = e.spread(e.ir.sub(features, column), types.int64, counts)
+    present = e.ir.icmp_signed("<", e.llvm(counts)(list(range(STEP))), left)
+    cases = [e.ir.append_basic_block() for _ in ROW_TYPES]
+    done = e.ir.append_basic_block()
+    for number, case in enumerate(cases[:2]):  # the usual types skip the jump table
+        otherwise = e.ir.append_basic_block()
+        e.ir.cbranch(e.ir.icmp_signed("==", kind, kind.type(number)), case, otherwise).set_weights([99, 1])
+        e.ir.position_at_end(otherwise)
+    switch = e.ir.switch(kind, cases[-1])
+    for number in range(2, len(ROW_TYPES) - 1):
+        switch.add_case(number, cases[number])
+    e.ir.position_at_end(done)
+    values = e.ir.phi(e.llvm(e.result))
+    for dtype, case in zip(ROW_TYPES, cases, strict=True):
+        e.ir.position_at_end(case)
+        element = from_dtype(dtype)
+        vector = e.llvm(Lanes(element, STEP))
+        start = e.ir.bitcast(e.ir.gep(e.address(raw, index, vector.element), [column]), vector.as_pointer())
+        name = f"llvm.masked.load.v{STEP}{'f' if dtype.kind == 'f' else 'i'}{element.bitwidth}.p0"
+        stored = e.call(name, vector, start, ir.IntType(32)(1), present, vector(None))
+        values.add_incoming(e.convert(stored, element, types.float64), case)
+        e.ir.branch(done)
+    e.ir.position_at_end(done)
+    return values
+
+
+@inline
+def fetch(rows: Rows, row: int, point: Doubles) -> None:
+    f = 0
+    while f < rows.features:
+        values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
+        store(point, f, (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP))
+        f += STEP
+    if rows.unit_length:
+        _shrink_to_unit_length(point)
+
+
+@inline
+def _shrink_to_unit_length(point: Doubles) -> None:
+    squares = splat(0.0, STEP)
+    for f in range(0, len(point), STEP):
+        squares += load(point, f, STEP) * load(point, f, STEP)
+    length = np.sqrt(total(squares))
+    if length > 0:
+        for f in range(0, len(point), STEP):
+            store(point, f, load(point, f, STEP) * (1 / length))
+
+
+@inline
+def request(rows: Rows, row: int) -> None:
+    """Start to bring a row from memory, for a fetch soon after."""
+    size = rows.raw.shape[1]
+    for offset in range(0, min(size, 1024), 64):
+        prefetch(rows.raw, (row, offset))
+    prefetch(rows.raw, (row, size - 1))
+
+
+@inline
+def weight(rows: Rows, row: int) -> float:
+    return rows.weights[row] if len(rows.weights) else 1.0
+
+
+@inline
+def square(point: Doubles, centres: Doubles2, centre: int) -> float:
+    """The squared distance. A row's label is the centre with the least, and of equals the first."""
+    squares, f = splat(0.0, STEP), 0
+    while f < len(point):
+        difference = load(point, f, STEP) - load(centres, (centre, f), STEP)
+        squares += difference * difference
+        f += STEP
+    return total(squares)
+
+
+@kernel
+def fetch_points(rows: Rows, points: Doubles2) -> None:
+    for row in range(len(points)):
+        fetch(rows, row, points[row])
+
+
+@kernel
+def find_squares(a: Doubles2, b: Doubles2, squares: Doubles) -> None:
+    for i in range(len(squares)):
+        squares[i] = square(a[i], b, i)
+
+
+@kernel
+def find_distances(
+    rows: Rows, centres: Doubles2, labels: Ints, distances: Doubles2, point: Doubles, turn: Longs
+) -> None:
+    """From each row to every centre, or if there are labels to its own."""
+    for first, last in claims(turn, len(distances), RUN):
+        for row in range(first, last):
+            fetch(rows, row, point)
+            for column in range(distances.shape[1]):
+                distances[row, column] = np.sqrt(
+                    square(point, centres, labels[row] if len(labels) else column)
+                )
+
+
+@kernel
+def find_extremes(rows: Rows, extremes: Doubles2, turn: Longs) -> None:
+    """Per column of raw values: the least, the greatest, the least magnitude above 0, and NaN if any is not finite."""
+    run = max(8, 8192 // rows.raw.shape[1])  # stays in the first cache while each column is walked
+    for first, last in claims(turn, len(rows.raw), 16 * run):
+        for start in range(first, last, run):
+            for f in range(0, rows.features, STEP):
+                least, greatest = load(extremes, (0, f), STEP), load(extremes, (1, f), STEP)
+                finest, poison = load(extremes, (2, f), STEP), load(extremes, (3, f), STEP)
+                for row in range(start, min(start + run, last)):
+                    prefetch(rows.raw, (row + run, f * (rows.raw.shape[1] // rows.features)))
+                    values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
+                    least, greatest = minimum(values, least), maximum(values, greatest)
+                    finest = minimum(where(values == 0.0, np.inf, magnitude(values)), finest)
+                    poison += values * 0.0
+                store(extremes, (0, f), least)
+                store(extremes, (1, f), greatest)
+                store(extremes, (2, f), finest)
+                store(extremes, (3, f), poison)

@@ -1,0 +1,67 @@
+"""The threads of one rank. Kernels claim their rows from a shared counter, so a slow thread delays nobody."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+# Waking a thread takes about as long as this many cycles of work.
+CYCLES_PER_THREAD = 300_000
+_MOST_THREADS = 1024
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(count, _quota())
+
+
+@cache
+def _quota() -> int:
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            allowed, period = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split()
+        except OSError:
+            continue
+        if allowed.isdigit():
+            return math.ceil(int(allowed) / int(period))
+    return _MOST_THREADS
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits no threads."""
+    return ThreadPoolExecutor(_MOST_THREADS, "dkm")
+
+
+def worth(threads: int, cycles: float) -> int:
+    """How many of the threads a job of about this many cycles can keep busy."""
+    return max(1, min(threads, int(cycles // CYCLES_PER_THREAD)))
+
+
+def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> None:
+    """Call kernel(*shared, *own[thread], turn) on up to len(own) threads. They claim rows from the counter `turn`."""
+    turn = np.zeros(1, np.int64)
+    others = [_pool(os.getpid()).submit(kernel, *shared, *arguments, turn) for arguments in own[1:]]
+    try:
+        kernel(*shared, *own[0], turn)
+    finally:
+        started = [other for other in others if not other.cancel()]
+        failures = [other.exception() for other in started]
+    for failure in filter(None, failures):
+        raise failure
+
+
+def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros that start on a cache line and share none: a vector load across two lines takes twice as long."""
+    size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 128, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step

@@ -1,0 +1,154 @@
+"""Exact totals. Values are cut into integer digits, whose sums do not depend on the order of the rows.
+
+A cluster's totals are one line of int64: each limb of every feature, then a tally of the weights.
+A tally is the sum of numbers that are not negative, as seven digits, followed by their count.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
+from dkm.kernels.lanes import Vector, cast, claims, floor, fused, load, reinterpret, splat, store, total
+from dkm.kernels.rows import RUN, STEP, Rows, fetch, square, weight
+
+TALLY = 8
+SHRINK, DIGIT, CARRY, BASE, BIAS, PLACE = range(6)  # the lines of a tally's ruler
+_BITS_OF_2_TO_52 = 0x433 << 52
+
+
+class Ledger(NamedTuple):
+    """How points and weights are cut into digits."""
+
+    rounders: Doubles2  # (limb, feature): 1.5 * 2^52 units of the limb; adding it rounds a value to that unit
+    ruler: Doubles2  # of the tally of weights
+
+
+@inline
+def tally(value: float, ruler: Doubles2) -> Vector:
+    share = load(ruler, (SHRINK, 0), TALLY) * value
+    above = floor(share * load(ruler, (CARRY, 0), TALLY)) * load(ruler, (BASE, 0), TALLY)
+    digits = floor(share * load(ruler, (DIGIT, 0), TALLY)) - above
+    return reinterpret(digits + load(ruler, (BIAS, 0), TALLY), np.int64) - _BITS_OF_2_TO_52
+
+
+@inline
+def credit(totals: Longs2, cluster: int, column: int, digits: Vector) -> None:
+    store(totals, (cluster, column), load(totals, (cluster, column), STEP) + digits)
+
+
+@inline
+def transfer(point: Doubles, mass: float, source: int, target: int, ledger: Ledger, totals: Longs2) -> None:
+    """Add a point to the totals of `target`, and take it from those of `source` unless that is negative."""
+    limbs, width = ledger.rounders.shape
+    f = 0
+    while f < width:
+        rest, limb = load(point, f, STEP) * mass, 0
+        while limb < limbs:
+            rounder = load(ledger.rounders, (limb, f), STEP)
+            rounded = rest + rounder
+            rest -= rounded - rounder
+            digits = reinterpret(rounded, np.int64) - reinterpret(rounder, np.int64)
+            credit(totals, target, limb * width + f, digits)
+            if source >= 0:
+                credit(totals, source, limb * width + f, 0 - digits)
+            limb += 1
+        f += STEP
+    digits = tally(mass, ledger.ruler)
+    credit(totals, target, limbs * width, digits)
+    if source >= 0:
+        credit(totals, source, limbs * width, 0 - digits)
+
+
+@kernel
+def add_points(
+    rows: Rows, labels: Ints, squared: bool, ledger: Ledger, totals: Longs2, point: Doubles, turn: Longs
+) -> None:
+    """Add each point, or the squares of its features, to its cluster. Without labels that is cluster 0."""
+    for first, last in claims(turn, len(rows.raw), RUN):
+        for row in range(first, last):
+            fetch(rows, row, point)
+            if squared:
+                for f in range(0, len(point), STEP):
+                    store(point, f, load(point, f, STEP) * load(point, f, STEP))
+            transfer(point, weight(rows, row), -1, labels[row] if len(labels) else 0, ledger, totals)
+
+
+@kernel
+def add_errors(
+    rows: Rows,
+    centres: Doubles2,
+    labels: Ints,
+    squares: Doubles,
+    ruler: Doubles2,
+    tallies: Longs2,
+    point: Doubles,
+    turn: Longs,
+) -> None:
+    """Tally the weighted squared distances by cluster, and write each, unweighted, if `squares` has room."""
+    for first, last in claims(turn, len(rows.raw), RUN):
+        for row in range(first, last):
+            fetch(rows, row, point)
+            label = labels[row] if len(labels) else 0
+            distance = square(point, centres, label)
+            credit(tallies, label, 0, tally(distance * weight(rows, row), ruler))
+            if len(squares):
+                squares[row] = distance
+
+
+@kernel
+def add_errors_with(
+    rows: Rows,
+    candidates: Doubles2,
+    squares: Doubles,
+    keep: bool,
+    ruler: Doubles2,
+    tallies: Longs2,
+    point: Doubles,
+    turn: Longs,
+) -> None:
+    """For each candidate, tally the error if it joined the centres that lie `squares` away. `keep` lets it join."""
+    for first, last in claims(turn, len(rows.raw), RUN):
+        for row in range(first, last):
+            fetch(rows, row, point)
+            for candidate in range(len(candidates)):
+                distance = min(square(point, candidates, candidate), squares[row])
+                credit(tallies, candidate, 0, tally(distance * weight(rows, row), ruler))
+                if keep:
+                    squares[row] = distance
+
+
+@kernel
+def add_values(values: ReadDoubles, labels: Ints, ruler: Doubles2, tallies: Longs2) -> None:
+    for row in range(len(values)):
+        credit(tallies, labels[row] if len(labels) else 0, 0, tally(values[row], ruler))
+
+
+@inline
+def _add_with_remainder(high: Vector, low: Vector, term: Vector) -> tuple[Vector, Vector]:
+    """Knuth's two-sum: what rounding takes from `high` goes to `low`."""
+    new = high + term
+    taken = new - high
+    return new, low + ((high - (new - taken)) + (term - taken))
+
+
+@kernel
+def divide(totals: Longs2, ledger: Ledger, means: Doubles2, masses: Doubles) -> None:
+    """Turn totals into means, in twice the precision, so that the mean of equal values is that value.
+
+    A cluster without mass keeps the mean that it has.
+    """
+    limbs, width = ledger.rounders.shape
+    for cluster in range(len(totals)):
+        digits = cast(load(totals, (cluster, limbs * width), TALLY), np.float64)
+        masses[cluster] = mass = total(digits * load(ledger.ruler, (PLACE, 0), TALLY))
+        for f in range(0, width if mass > 0 else 0, STEP):
+            high = low = splat(0.0, STEP)
+            for limb in range(limbs):
+                unit = load(ledger.rounders, (limb, f), STEP) * (1 / 2.0**52) / 1.5
+                whole = load(totals, (cluster, limb * width + f), STEP)
+                rounded = cast(whole, np.float64)
+                high, low = _add_with_remainder(high, low, rounded * unit)
+                low += cast(whole - cast(rounded, np.int64), np.float64) * unit
+            mean = high / mass
+            store(means, (cluster, f), mean + (fused(mean, -mass, high) + low) / mass)

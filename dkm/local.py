@@ -1,0 +1,126 @@
+"""One rank's rows as points of the working space. Nothing here communicates."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+
+from dkm import exact
+from dkm.kernels import team
+from dkm.kernels.grid import Grid
+from dkm.kernels.rows import STEP, Rows, fetch_points, find_extremes, find_squares
+from dkm.kernels.totals import Ledger, add_points
+from dkm.shard import ROW_TYPES, Shard
+
+NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)
+_PIECE_BYTES = 1 << 22
+
+
+def pad(points: np.ndarray) -> np.ndarray:
+    """A float64 copy with zeros after the last feature, as the kernels take points and centres."""
+    padded = team.aligned((*points.shape[:-1], team.round_up(points.shape[-1], STEP)), np.float64)
+    padded[..., : points.shape[-1]] = points
+    return padded
+
+
+def squares_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The squared distance between each two points of the same number."""
+    squares = np.empty(len(a))
+    find_squares(a, b, squares)
+    return squares
+
+
+def cut(rows: Rows, span: slice) -> Rows:
+    return rows._replace(raw=rows.raw[span], weights=rows.weights[span])
+
+
+class LocalPoints:
+    """A shard's rows, each as (value - anchor) * scale, and of length 1 if `angular`."""
+
+    def __init__(
+        self, shard: Shard, anchor: np.ndarray, scale: np.ndarray, angular: bool, threads: int
+    ) -> None:
+        self.shard, self.angular, self.threads = shard, angular, threads
+        self.rows, self.features = shard.rows, shard.features
+        self.anchor, self.scale = pad(anchor), pad(scale)
+        self.width = len(self.anchor)
+        self.grid: Grid | None = None  # a resident shard is rounded once for all its passes
+
+    def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
+        kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights
+        raw, weights = values.view(np.uint8), weights.view()
+        raw.flags.writeable = weights.flags.writeable = False  # to numba these are other types
+        return Rows(raw, kind, self.features, self.anchor, self.scale, self.angular, weights)
+
+    def blocks(self) -> Iterator[tuple[slice, Rows]]:
+        for block in self.shard.blocks():
+            yield block.span, self.view(block.values, block.weights)
+
+    def pieces(self) -> Iterator[tuple[slice, Rows]]:
+        """The blocks in parts whose float64 points take a few megabytes."""
+        step = max(1, _PIECE_BYTES // (8 * self.width))
+        for span, rows in self.blocks():
+            for start in range(0, len(rows.raw), step):
+                part = cut(rows, slice(start, start + step))
+                yield slice(span.start + start, span.start + start + len(part.raw)), part
+
+    def points(self, rows: Rows) -> np.ndarray:
+        points = np.empty((len(rows.raw), self.width))
+        fetch_points(rows, points)
+        return points
+
+    def pick(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values, in original units, and the weights of these rows, given in rising order."""
+        values, weights = [], [NO_NUMBERS]
+        for block in self.shard.blocks() if len(chosen) else ():
+            first, last = np.searchsorted(chosen, (block.span.start, block.span.stop))
+            inside = chosen[first:last] - block.start
+            values.append(block.values.take(inside, axis=0))
+            weights.append(np.ones(len(inside)) if block.weights is None else block.weights[inside])
+        return np.concatenate(values or [np.empty((0, self.features))]), np.concatenate(weights)
+
+    def sweep_threads(self) -> int:
+        return team.worth(self.threads, self.rows * (self.width + 8))
+
+    def room(self) -> np.ndarray:
+        return team.aligned(self.width, np.float64)
+
+    def extremes(self) -> np.ndarray:
+        """Least, greatest and finest value of each raw column and then of the weights; NaN where one is not finite."""
+        start = np.array([[np.inf], [-np.inf], [np.inf], [0.0]])
+        found = [pad(start.repeat(self.width, axis=1)) for _ in range(self.sweep_threads())]
+        of_weights = start.repeat(STEP, axis=1)
+        for _, rows in self.blocks():
+            team.run(find_extremes, (rows,), [(part,) for part in found])
+            weights = rows.weights if len(rows.weights) else np.ones(1)
+            team.run(
+                find_extremes, (self.view(weights.reshape(-1, 1))._replace(features=1),), [(of_weights,)]
+            )
+        return np.hstack([merge_extremes(found)[:, : self.features], of_weights[:, :1]])
+
+    def sweep(
+        self, kernel: Callable[..., None], shape: tuple[int, int], arguments: Callable[[slice], tuple]
+    ) -> np.ndarray:
+        """The totals, of this shape, that kernel(rows, *arguments(span), totals, point, turn) makes of all blocks."""
+        workers = [(team.aligned(shape, np.int64), self.room()) for _ in range(self.sweep_threads())]
+        for span, rows in self.blocks():
+            team.run(kernel, (rows, *arguments(span)), workers)
+        return add_up(workers)
+
+    def totals(
+        self, ledger: Ledger, labels: np.ndarray = NO_LABELS, k: int = 1, squared: bool = False
+    ) -> np.ndarray:
+        return self.sweep(
+            add_points, (k, exact.line_length(ledger)), lambda span: (labels[span], squared, ledger)
+        )
+
+
+def add_up(workers: Sequence[tuple]) -> np.ndarray:
+    """The sum of the threads' totals. With one thread it is not a copy."""
+    return reduce(np.add, (worker[0] for worker in workers))
+
+
+def merge_extremes(parts: list[np.ndarray]) -> np.ndarray:
+    least, greatest, finest, poison = np.stack(parts, axis=1)
+    # Adding 0.0 turns -0.0, which depends on the order of the rows, into 0.0.
+    return np.stack([least.min(axis=0), greatest.max(axis=0), finest.min(axis=0), poison.sum(axis=0)]) + 0.0

@@ -1,0 +1,92 @@
+"""The two moves of the search, splitting and merging clusters. Both need only totals."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dkm import chance, exact
+from dkm.kernels import team
+from dkm.kernels.moves import TAIL_BITS, add_parts, find_partners
+from dkm.kernels.totals import Ledger
+from dkm.local import squares_between
+from dkm.points import Points
+
+
+class Clustering(NamedTuple):
+    centres: np.ndarray  # the means of the labelled rows
+    masses: np.ndarray
+    labels: np.ndarray
+    errors: np.ndarray
+
+    @property
+    def inertia(self) -> float:
+        return float(self.errors.sum())
+
+
+class Splits(NamedTuple):
+    """For each cluster: the means of two parts, and by how much the error falls if they become clusters."""
+
+    parts: np.ndarray
+    rests: np.ndarray
+    gains: np.ndarray
+
+    def apply(self, centres: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        grown = np.concatenate([centres, self.parts[chosen]])
+        grown[chosen] = self.rests[chosen]
+        return grown
+
+
+def propose_splits(points: Points, clustering: Clustering, key: int) -> Splits:
+    """Try two cuts through each cluster, and keep the better: across its long axis, and before its far tail.
+
+    The mean of the rows on one side of a random plane leans towards the long axis, and the mean of the far
+    rows towards the tail. A second pass cuts along those two directions.
+    """
+    centres, masses, labels, errors = clustering
+    k, twice = len(centres), np.concatenate([centres, centres])
+
+    def parts(
+        normals: np.ndarray, levels: np.ndarray, radial: bool, ledger: Ledger
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shape = 2 * k, exact.line_length(ledger)
+        totals = points.local.sweep(
+            add_parts, shape, lambda span: (labels[span], centres, normals, levels, radial, ledger)
+        )
+        return points.means(totals, twice, ledger)
+
+    normals = chance.uniform(key, centres.size).reshape(centres.shape) - 0.5
+    far = 1.5 * errors / np.maximum(masses, 1e-300)
+    fine = replace(points, octaves=points.octaves + TAIL_BITS).ledger
+    leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), True, fine)
+    halfway = squares_between(leaning, twice) / 2
+    halfway[:k] = 0
+    means, taken = parts(leaning - twice, halfway, False, points.ledger)
+
+    whole = np.concatenate([masses, masses])
+    ratios = np.divide(taken, whole - taken, out=np.zeros(2 * k), where=taken < whole * (1 - 1e-12))
+    gains = whole * ratios * squares_between(means, twice)
+    best = np.arange(k) + k * (gains[k:] > gains[:k])
+    return Splits(means[best], centres - (means[best] - centres) * ratios[best, None], gains[best])
+
+
+def merge(centres: np.ndarray, masses: np.ndarray, k: int, threads: int, whims: np.ndarray) -> np.ndarray:
+    """Unite the cheapest pairs of clusters until k are left. Each cluster's cost is multiplied by its whim."""
+    centres, masses = centres.copy(), masses.copy()
+    while len(centres) > k:
+        partners, costs = np.zeros(len(centres), np.int64), np.full(len(centres), np.inf)
+        cycles = len(centres) ** 2 * (centres.shape[1] // 4 + 8)
+        team.run(find_partners, (centres, masses, partners, costs), [()] * team.worth(threads, cycles))
+        touched, kept = set(), np.ones(len(centres), bool)
+        surplus = len(centres) - k
+        # Only the cheapest offers: a cluster whose partner is taken should look again before dearer pairs unite.
+        for one in np.argsort(costs * whims, kind="stable")[: 2 * surplus].tolist():
+            other = int(partners[one])
+            if surplus and one not in touched and (other not in touched or (not masses[one] and kept[other])):
+                touched |= {one, other}
+                if masses[one]:
+                    masses[other] += masses[one]
+                    centres[other] += (centres[one] - centres[other]) * (masses[one] / masses[other])
+                kept[one], surplus = False, surplus - 1
+        centres, masses, whims = centres[kept], masses[kept], whims[kept]
+    return centres

@@ -1,0 +1,36 @@
+"""Samples that stay on their ranks, and are the same rows however the data is divided."""
+
+import numpy as np
+
+from dkm import chance
+from dkm.assign import nearest
+from dkm.kernels.chance import draw_rows
+from dkm.moves import Clustering
+from dkm.points import Points
+
+
+def uniform_sample(points: Points, size: int, key: int) -> Points:
+    """`size` rows that keep their weights."""
+    rows = chance.one_per_stratum(key, points.count, size) - points.first
+    return points.sample(*points.local.pick(rows[(rows >= 0) & (rows < points.local.rows)]))
+
+
+def telling_sample(points: Points, rough: Clustering, rough_share: float, size: int, key: int) -> Points:
+    """About `size` rows, weighted to stand for all. `rough` clusters a uniform sample with this share of the rows.
+
+    Half the chances go by squared distance from the rough centres, so that a few far rows are seen.
+    """
+    local, k = points.local, len(rough.centres)
+    labels, squares = nearest(local, rough.centres), local.shard.per_row(np.float64)
+    inertia = points.errors(rough.centres, labels, squares)[0].sum()
+    # Far rows that the rough sample missed must not use up the chances of the others.
+    rate = 0.5 * size / (max(min(inertia, rough.inertia / rough_share), inertia * 1e-30) or 1)
+    masses = np.maximum(rough.masses, rough.masses.sum() / (16 * k))
+    floors = 0.25 * size * rough_share * (1 / masses.sum() + 1 / (k * masses))
+    chosen, weights = [np.empty(0, np.int64)], [np.empty(0)]
+    for span, rows in local.blocks():
+        first, positions, new_weights = points.first + span.start, labels[span], squares[span]
+        count = draw_rows(key, first, new_weights, positions, rows.weights, rate, floors)
+        chosen.append(positions[:count] + np.int64(span.start))
+        weights.append(new_weights[:count].copy())
+    return points.sample(local.pick(np.concatenate(chosen))[0], np.concatenate(weights))
