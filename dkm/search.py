@@ -35,18 +35,20 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
     state = journal.recall(stage)
     if state and state["depth"] == 0:
         return state["centres"]
-    sample, start = points, None
+    sample, centres = sample_for(points, k, seed, journal)
+    return breathe(sample, grow(sample, centres, k, seed, journal), seed, journal).centres
+
+
+def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Points, np.ndarray]:
+    """The points to search for k clusters in, and centres to grow from: one, or k if finding the sample gave them."""
     size = max(T["base"], T["per"] * k, min(points.count // T["frac"], 1000 * k))
-    if points.count > 2 * size or not points.local.shard.resident and False:
-        pilot = uniform_sample(points, size // 2, chance.key(seed, "pilot"))
-        if pilot.weight_range[1] > 0:
-            rough = grow(pilot, pilot.mean, k, seed, journal)
-            start = rough.centres
-            sample = telling_sample(
-                points, rough, pilot.count / points.count, size, chance.key(seed, "sample")
-            )
-    best = grow(sample, sample.mean if start is None else start, k, seed, journal)
-    return breathe(sample, best, seed, journal).centres
+    if points.count <= 2 * size:
+        return points, points.mean
+    pilot = uniform_sample(points, size // 2, chance.key(seed, "pilot"))
+    if not pilot.weight_range[1]:
+        return points, points.mean
+    rough = grow(pilot, pilot.mean, k, seed, journal)
+    return telling_sample(points, rough, pilot.count / points.count, size, chance.key(seed, "sample")), rough.centres
 
 
 def settle(points: Points, centres: np.ndarray, steps: int, enough: float) -> tuple:
