@@ -1,6 +1,7 @@
 """How well clusters agree with known classes. Every measure comes from one contingency table."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from dkm.comm import Comm
 from dkm.errors import InputError
 
 MAX_CELLS = 20_000_000
-_BLOCK_ROWS = 1 << 18
 
 
 def check_table_size(class_count: int, k: int) -> None:
@@ -19,12 +19,13 @@ def check_table_size(class_count: int, k: int) -> None:
         )
 
 
-def contingency(classes: np.ndarray, class_count: int, labels: np.ndarray, k: int, comm: Comm) -> np.ndarray:
-    """Rows of all ranks, counted by class (down) and cluster (across). A negative class is unknown."""
+def contingency(
+    runs: Iterable[tuple[np.ndarray, np.ndarray]], class_count: int, k: int, comm: Comm
+) -> np.ndarray:
+    """Count all ranks' runs of (classes, labels) by class (down) and cluster. A negative class is unknown."""
     table = np.zeros(class_count * k, np.int64)
-    for start in range(0, len(labels), _BLOCK_ROWS):
-        span = slice(start, start + _BLOCK_ROWS)
-        cells = classes[span].astype(np.int64) * k + labels[span]
+    for classes, labels in runs:
+        cells = classes.astype(np.int64) * k + labels
         np.add.at(table, cells[cells >= 0], 1)
     return comm.sum(table).reshape(class_count, k)
 

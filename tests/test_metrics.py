@@ -14,7 +14,7 @@ from dkm.errors import InputError
 
 def measure(classes, labels):
     classes, labels = np.array(classes, np.int32), np.array(labels, np.int32)
-    return metrics.against_classes(metrics.contingency(classes, 6, labels, 5, Comm()))
+    return metrics.against_classes(metrics.contingency([(classes, labels)], 6, 5, Comm()))
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 4)), min_size=1, max_size=40))

@@ -60,7 +60,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         output.check_room(read, labels.least_bytes(output, len(table.own_rows)))
 
         found = _label(stored.fit.model, table.shard, threads, progress)
-        sizes = comm.sum(record.count_labels(found["cluster"], len(stored.fit.sizes)))
+        sizes = comm.sum(record.count_labels(found["cluster"], len(stored.fit.sizes), table))
 
         progress.tick("writing")
         labels.publish(found, table, output)

@@ -1,15 +1,15 @@
 """From the options to rows: the inputs, and a file of starting centres."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dkm.comm import Comm
 from dkm.errors import InputError
-from dkm.io import result
+from dkm.io import paths, result
 from dkm.io.load import load
-from dkm.io.output import Output
 from dkm.io.table import Selection, Table
 from dkm.journal import Journal
 from dkm.params import STARTS
@@ -30,8 +30,7 @@ def read_table(args: argparse.Namespace, comm: Comm, threads: int, journal: Jour
 
 def read_stored(path: str, comm: Comm) -> result.Result:
     """A result without its labels. Only rank 0 needs to see the file."""
-    own = Output(path, comm).path
-    stored = comm.broadcast(result.read(own, labels=False) if comm.rank == 0 else None)
+    stored = comm.broadcast(result.read(paths.at_site(path, 0), labels=False) if comm.rank == 0 else None)
     assert stored is not None
     return stored
 
@@ -40,15 +39,17 @@ def read_like(
     stored: result.Result, args: argparse.Namespace, comm: Comm, threads: int, journal: Journal
 ) -> Table:
     """New rows, with the features of a stored result and its way with missing values."""
-    fitted = stored.inputs
-    selection = Selection(
-        dataset=args.dataset,
-        id_column=args.id_column,
-        missing=args.missing or (fitted.missing if fitted else "skip"),
-        features=stored.feature_names,
-        ignored=dict(zip(fitted.ignored, fitted.ignored_because, strict=True)) if fitted else {},
-        fill=fitted.fill if fitted else None,
-    )
+    selection = Selection(dataset=args.dataset, id_column=args.id_column, features=stored.feature_names)
+    if fitted := stored.inputs:
+        selection = replace(
+            selection,
+            ignored=dict(zip(fitted.ignored, fitted.ignored_because, strict=True)),
+            missing=fitted.missing,
+            fill=fitted.fill,
+            fitted_dataset=fitted.dataset,
+            fitted_id=fitted.id_column,
+        )
+    selection = replace(selection, missing=args.missing or selection.missing)
     return load(args.inputs, selection, comm, args.memory, threads, journal)
 
 

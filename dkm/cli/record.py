@@ -16,8 +16,6 @@ from dkm.io.result import Classes, Inputs, Medoids, Result, Run
 from dkm.io.table import Table
 from dkm.model import Fit
 
-_BLOCK_ROWS = 1 << 20
-
 
 class Stopwatch:
     """Splits this rank's time into reading, waiting for other ranks, and the rest."""
@@ -73,8 +71,8 @@ def skipped_note(table: Table) -> tuple[str, ...]:
 def classes(fit: Fit, table: Table, comm: Comm) -> Classes | None:
     if table.classes is None:
         return None
-    counts = metrics.contingency(table.classes, len(table.class_names), fit.labels, len(fit.sizes), comm)
-    return Classes(table.class_names, counts)
+    runs = ((table.classes[block.span], fit.labels[block.span]) for block in table.row_blocks(ids=False))
+    return Classes(table.class_names, metrics.contingency(runs, len(table.class_names), len(fit.sizes), comm))
 
 
 def _inputs(table: Table, args: argparse.Namespace) -> Inputs:
@@ -113,7 +111,7 @@ def _run(fit: Fit, table: Table, comm: Comm, threads: int, watch: Stopwatch) -> 
     own = {
         "threads": threads,
         "ranges": (table.own_rows.start, table.own_rows.stop),
-        "sizes": count_labels(fit.labels, len(fit.sizes)) if comm.size > 1 else fit.sizes,
+        "sizes": count_labels(fit.labels, len(fit.sizes), table) if comm.size > 1 else fit.sizes,
         "bytes_sent": comm.bytes_sent,
         "seconds_reading": watch.seconds_reading,
         "seconds_computing": watch.seconds_computing,
@@ -123,8 +121,9 @@ def _run(fit: Fit, table: Table, comm: Comm, threads: int, watch: Stopwatch) -> 
     return Run(max(seconds), hosts, **{name: np.array([rank[name] for rank in ranks]) for name in own})
 
 
-def count_labels(labels: np.ndarray, k: int) -> np.ndarray:
+def count_labels(labels: np.ndarray, k: int, table: Table) -> np.ndarray:
+    """This rank's rows in each cluster."""
     sizes = np.zeros(k, np.int64)
-    for start in range(0, len(labels), _BLOCK_ROWS):
-        sizes += np.bincount(labels[start : start + _BLOCK_ROWS], minlength=k)
+    for block in table.row_blocks(ids=False):
+        sizes += np.bincount(labels[block.span], minlength=k)
     return sizes

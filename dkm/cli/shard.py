@@ -63,6 +63,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         progress.tick("writing")
         destination.write(sizes, layout, lambda _: sites.pieces_of(table, layout, site_of_row))
     print(_describe(table, sizes, args))
+    text.warn(table.notes)
     if table.skipped:
         text.warn([f"left out {text.counted(table.skipped, 'row')} with missing values"])
 

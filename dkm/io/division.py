@@ -71,13 +71,9 @@ def divide(inputs: list[str], selection: Selection, comm: Comm, threads: int) ->
     )
 
 
-def _at_site(pattern: str, rank: int) -> str:
-    return pattern.replace("{rank}", str(rank)).replace("{host}", socket.gethostname())
-
-
 def _files(inputs: list[str], rank: int) -> list[str]:
     files = []
-    for pattern in (_at_site(pattern, rank) for pattern in inputs):
+    for pattern in (paths.at_site(pattern, rank) for pattern in inputs):
         # An earlier result may lie among the inputs of a folder or a glob.
         found = [path for path in paths.expand(pattern) if path == pattern or not readers.is_result(path)]
         if not found:
@@ -88,7 +84,7 @@ def _files(inputs: list[str], rank: int) -> list[str]:
 
 def _check_no_site_is_left_out(inputs: list[str], ranks: int) -> None:
     for pattern in inputs:
-        path = _at_site(pattern, ranks)
+        path = paths.at_site(pattern, ranks)
         # After {rank}, a wildcard could match more digits: site1* is also site10.
         if "{rank}" in pattern and (os.path.exists(path) or (glob.glob(path) and "{rank}*" not in pattern)):
             raise InputError(

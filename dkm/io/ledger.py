@@ -37,14 +37,16 @@ class Ledger:
             pickle.dump((part.rows, usable, part.ids), self._file)
             self._file.flush()
 
-    def walk(self) -> Iterator[RowBlock]:
+    def walk(self, ids: bool = True) -> Iterator[RowBlock]:
         row, kept = self._first_row, 0
         for offset in self._offsets:
             self._file.seek(offset)
-            rows, bits, ids = pickle.load(self._file)
+            rows, bits, cells = pickle.load(self._file)
             usable = np.ones(rows, bool) if bits is None else np.unpackbits(bits, count=rows).view(bool)
             span = slice(kept, kept + int(np.count_nonzero(usable)))
-            yield RowBlock(row, span, usable, None if ids is None else np.array(_texts(ids), object))
+            yield RowBlock(
+                row, span, usable, np.array(_texts(cells), object) if ids and cells is not None else None
+            )
             self._release()
             row, kept = row + rows, span.stop
 

@@ -21,7 +21,7 @@ from dkm.io.screening import Screen, Screened
 from dkm.io.table import Selection, Table
 from dkm.journal import SILENT, Journal
 
-MISSING = ("skip", "mean", "error")
+MISSING = ("skip", "mean", "error", "keep")
 _ROUND_BYTES = 256 << 20  # between two meetings of the ranks, which report progress and failures
 _MOST_NOTES = 5
 

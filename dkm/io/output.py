@@ -1,7 +1,6 @@
 """Where per-row output goes: to one file that rank 0 writes, or to a file on each site."""
 
 import os
-import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from dkm.comm import Comm
 from dkm.errors import InputError
 from dkm.io import atomic
+from dkm.io.paths import at_site
 
 Columns = dict[str, np.ndarray]  # a run of rows: arrays of one length, text as objects
 
@@ -20,7 +20,7 @@ class Output:
 
     def __init__(self, pattern: str, comm: Comm) -> None:
         self.pattern, self.comm = pattern, comm
-        self.path = Path(pattern.replace("{rank}", str(comm.rank)).replace("{host}", socket.gethostname()))
+        self.path = Path(os.path.expanduser(at_site(pattern, comm.rank)))
         self.per_site = "{rank}" in pattern or "{host}" in pattern
         paths = comm.allgather(self.path) if self.per_site else [self.path] * comm.size
         self.ranks = [rank for rank, path in enumerate(paths) if path == self.path]

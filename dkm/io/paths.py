@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import socket
 from pathlib import Path
 
 from dkm.errors import InputError
@@ -26,6 +27,10 @@ def natural(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts part2 before part10."""
     runs = re.split(r"(\d{1,100})", name)
     return [int(run) if index % 2 else run for index, run in enumerate(runs)], name
+
+
+def at_site(pattern: str, rank: int) -> str:
+    return pattern.replace("{rank}", str(rank)).replace("{host}", socket.gethostname())
 
 
 def expand(pattern: str) -> list[str]:

@@ -106,7 +106,7 @@ def publish(result: Result, table: Table, output: Output, numbered: bool = False
     With `numbered` it takes the first free name like the output's, and so replaces nothing.
     """
     count, name = output.total(len(table.own_rows)), output.pattern
-    blocks = rows.in_input_order(_per_row(result.fit), table.row_blocks())
+    blocks = rows.in_input_order(_per_row(result.fit), table.row_blocks(ids=False))
     with output.collect(_narrowed(blocks, len(result.fit.sizes))) as arriving:
         if output.writes and numbered:
             with atomic.draft_for(output.path) as draft:

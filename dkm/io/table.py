@@ -19,10 +19,12 @@ class Selection:
     class_column: str | None = None
     id_column: str | None = None
     weight_column: str | None = None
-    missing: str = "skip"  # or "mean" or "error"
+    missing: str = "skip"  # or "mean" or "error"; "keep" leaves NaN in rows that are only to be copied
     features: tuple[str, ...] = ()  # a stored model's `Table.features`: read these, in this order
     ignored: dict[str, str] = field(default_factory=dict)  # and its `Table.ignored`
     fill: np.ndarray | None = None  # a stored model's `Table.fill`, used instead of the inputs' own means
+    fitted_dataset: str | None = None  # a stored model's `dataset`: the default in a file that has it
+    fitted_id: str | None = None  # and its `Table.id_name`
 
 
 class InputRange(NamedTuple):
@@ -58,5 +60,7 @@ class Table:
     classes: np.ndarray | None  # int32 index into class_names, one a shard row; -1 where the cell was empty
     class_names: tuple[str, ...]
     id_name: str | None  # the column that `RowBlock.ids` come from
-    row_blocks: Callable[[], Iterator[RowBlock]]  # walks `own_rows` in order; calls no collective
+    row_blocks: Callable[
+        ..., Iterator[RowBlock]
+    ]  # walks `own_rows` in order, faster with ids=False; no collective
     notes: tuple[str, ...] = ()  # warnings for the user, such as a totals row that was left out

@@ -16,7 +16,8 @@ from dkm.io.table import Selection
 
 def survey(path: str, selection: Selection, threads: int) -> Source:
     with reading(path, CalamineError), CalamineWorkbook.from_path(path) as book:
-        sheet = _choose(path, book, selection.dataset)
+        fitted = selection.fitted_dataset if selection.fitted_dataset in book.sheet_names else None
+        sheet = _choose(path, book, selection.dataset or fitted)
     rows = list(_rows(sheet))
     if not rows:
         return Source.empty(path)
