@@ -6,11 +6,11 @@ import sys
 from typing import NoReturn
 
 import dkm
-from dkm.cli import fit, generate, launch, predict, shard, show, text
+from dkm.cli import doctor, fit, generate, launch, predict, shard, show, text
 from dkm.cli.launch.ending import explain
 from dkm.errors import InputError
 
-COMMANDS = (fit, predict, show, shard, generate)
+COMMANDS = (fit, predict, show, shard, generate, doctor)
 
 EPILOG = """\
 examples:
@@ -55,5 +55,7 @@ def main(argv: list[str] | None = None) -> int:
             parser.print_help(sys.stderr)
             return InputError.status
         return args.run(args, argv)
+    except InputError as error:
+        return launch.refuse(error)
     except (Exception, KeyboardInterrupt) as error:
-        return explain(error, aloud=launch.is_spokesman())
+        return explain(error)

@@ -32,6 +32,13 @@ def add_parser(commands: options.Commands) -> None:
     options.add_columns(parser)
     options.add_choice_of_method(parser)
     options.add_tuning(parser)
+    parser.add_argument(
+        "--checkpoint-every",
+        type=launch.interval,
+        default=60.0,
+        metavar="SECONDS",
+        help="how often to save progress; the same command resumes from it (default: %(default)g)",
+    )
     launch.add_options(parser)
     parser.set_defaults(run=run)
 
@@ -44,6 +51,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     from dkm import fitting
     from dkm.cli import reading, record, saving, summary
     from dkm.cli.progress import Progress
+    from dkm.io.checkpoint import checkpointing, identity
     from dkm.points import Points
 
     watch = record.Stopwatch(comm)
@@ -59,11 +67,13 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         progress.tick("normalizing")
         private = table.per_site and not args.share_rows
         points = Points.of(table.shard, comm, params.normalize, params.metric, threads, private)
-        fit = fitting.fit(points, params, progress)
+        name = identity(points, params, args.k)
+        with checkpointing(comm, output.path, name, args.checkpoint_every, progress, progress.say) as journal:
+            fit = fitting.fit(points, params, journal)
 
-        progress.tick("writing")
-        fit = saving.without_revealing(fit) if private and not output.per_site else fit
-        result = record.record(fit, table, args, comm, threads, watch)
-        path = saving.publish(result, table, output, args)
+            progress.tick("writing")
+            fit = saving.without_revealing(fit) if private and not output.per_site else fit
+            result = record.record(fit, table, args, comm, threads, watch)
+            path = saving.publish(result, table, output, args)
     if comm.rank == 0:
         summary.show(result, path, args.json)

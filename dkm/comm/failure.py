@@ -3,9 +3,22 @@
 import pickle
 import socket
 import traceback
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from dkm.errors import DkmError
+from dkm.errors import DkmError, Stopped
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that led to it."""
+    while error is not None:
+        yield error
+        error = error.__context__
+
+
+def interruption(error: BaseException | None) -> KeyboardInterrupt | None:
+    """The signal behind an error. Compiled code hands one on inside an error of its own."""
+    return next((cause for cause in causes(error) if isinstance(cause, KeyboardInterrupt)), None)
 
 
 class Failure(NamedTuple):
@@ -23,8 +36,12 @@ class Failure(NamedTuple):
 
     def located(self) -> BaseException:
         """The error, saying where it arose."""
+        if isinstance(self.error, Stopped | KeyboardInterrupt):
+            return self.error
         if isinstance(self.error, DkmError):
             self.error.args = (f"{self.place}: {self.error}",)
+        elif isinstance(self.error, OSError):
+            return OSError(f"{self.place}: {self.error}")
         elif isinstance(self.error, MemoryError):
             return MemoryError(f"{self.place}: {str(self.error) or 'an allocation failed'}")
         else:

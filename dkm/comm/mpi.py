@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from dkm.comm.failure import Failure
+from dkm.comm.failure import Failure, causes
 from dkm.comm.solo import Comm
-from dkm.errors import InputError
+from dkm.errors import InputError, Stopped
 
 T = TypeVar("T")
 
@@ -98,13 +98,15 @@ class MpiComm(Comm):
             self._call_roll(f"{type(error)} {error}", 0, error)
 
     def interrupt(self, error: BaseException) -> None:
+        if isinstance(self._shared, KeyboardInterrupt | Stopped):
+            return  # another rank's signal came first, and this rank may be saving
         if not self._exchanging:
             raise error
         self._interruption = error
 
-    def is_shared(self, error: BaseException | None) -> bool:
+    def is_shared(self, error: BaseException) -> bool:
         """Whether every rank has raised this error, or the one that led to it."""
-        return error is not None and (error is self._shared or self.is_shared(error.__context__))
+        return any(cause is self._shared for cause in causes(error))
 
     def _reduce(self, name: str, values: np.ndarray, operation: MPI.Op) -> np.ndarray:
         result = np.array(values, order="C")

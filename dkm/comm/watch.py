@@ -9,7 +9,8 @@ from mpi4py import MPI
 
 from dkm.comm.failure import Failure
 from dkm.comm.mpi import MpiComm
-from dkm.errors import DkmError
+from dkm.comm.world import has_threads
+from dkm.errors import DkmError, Stopped
 
 POLL_SECONDS = 0.2
 BEATS_PER_TIMEOUT = 10
@@ -32,7 +33,7 @@ class Watch:
         self._sending: list[MPI.Request] = []
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="dkm watch", daemon=True)
-        if MPI.Query_thread() == MPI.THREAD_MULTIPLE:
+        if has_threads():
             self._thread.start()
 
     def close(self) -> None:
@@ -63,7 +64,7 @@ class Watch:
     def _own_failure(self) -> Failure | None:
         # After a signal the ranks may take their time: they have a checkpoint to save.
         failure = self._comm.untold
-        return None if failure is None or isinstance(failure.error, KeyboardInterrupt) else failure
+        return None if failure is None or isinstance(failure.error, KeyboardInterrupt | Stopped) else failure
 
     def _note(self, rank: int, news: Failure | str) -> bool:
         """Keep track of whether a rank is waiting to tell of a failure. True if that has changed."""

@@ -1,8 +1,11 @@
 """The ranks that a launcher has started, for the command line. Importing this starts MPI."""
 
 import os
+import re
+import signal
 import socket
 import time
+from pathlib import Path
 from typing import NoReturn
 
 from mpi4py import MPI
@@ -16,6 +19,13 @@ def join() -> MpiComm:
     return MpiComm(MPI.COMM_WORLD)
 
 
+def unlink_shared_memory() -> None:
+    """Once all ranks have mapped it. MPICH would leave it in memory for good if the job were killed."""
+    if (maps := Path("/proc/self/maps")).exists():
+        for segment in re.findall(rb"/dev/shm/mpich_shm_\w+$", maps.read_bytes(), re.MULTILINE):
+            Path(os.fsdecode(segment)).unlink(missing_ok=True)
+
+
 def leave() -> None:
     MPI.Finalize()
 
@@ -23,6 +33,10 @@ def leave() -> None:
 def library() -> str:
     name, version = MPI.get_vendor()
     return f"{name} {'.'.join(map(str, version))}"
+
+
+def has_threads() -> bool:
+    return MPI.Query_thread() == MPI.THREAD_MULTIPLE
 
 
 def first_difference(comm: MpiComm, facts: dict[str, str]) -> str | None:
@@ -49,5 +63,7 @@ def stranded(comm: MpiComm, error: BaseException) -> BaseException:
 
 
 def abort(status: int) -> NoReturn:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add a message of its own
+    signal.alarm(3)  # in case the launcher is out of reach
     MPI.COMM_WORLD.Abort(status)
     os._exit(status)  # MPICH's Abort can return before the launcher has acted

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import errno
+import glob
 import os
 import secrets
 import shutil
@@ -48,6 +49,12 @@ def draft_for(target: StrPath) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_of(target: Path) -> list[Path]:
+    """The drafts of running or killed jobs."""
+    real = target.resolve()
+    return list(real.parent.glob(f".{glob.escape(real.name[:50])}.????????.tmp"))
 
 
 def claim(draft: Path, target: StrPath) -> bool:

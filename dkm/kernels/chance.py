@@ -6,7 +6,7 @@ from dkm.kernels.build import Doubles, Ints, ReadDoubles, inline, kernel
 
 
 @inline
-def _uniform(key: int, number: int) -> float:
+def uniform(key: int, number: int) -> float:
     """SplitMix64 (Steele, Lea & Flood 2014), as a number strictly between 0 and 1."""
     x = np.uint64(key) + np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -17,7 +17,7 @@ def _uniform(key: int, number: int) -> float:
 @kernel
 def fill_uniform(key: int, first: int, numbers: Doubles) -> None:
     for i in range(len(numbers)):
-        numbers[i] = _uniform(key, first + i)
+        numbers[i] = uniform(key, first + i)
 
 
 @kernel
@@ -32,7 +32,7 @@ def draw_rows(
     for row in range(len(labels)):
         weight = weights[row] if len(weights) else 1.0
         chance = min(1.0, weight * (rate * squares[row] + floors[labels[row]]))
-        if _uniform(key, first + row) < chance:
+        if uniform(key, first + row) < chance:
             labels[count], squares[count] = row, weight / chance
             count += 1
     return count

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import math
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from dkm.cli.launch import launchers
 from dkm.cli.launch.ending import explain
-from dkm.errors import InputError
+from dkm.cli.options import count
+from dkm.errors import DkmError, InputError
 
 if TYPE_CHECKING:
     from dkm.comm import Comm
 
     Job = Callable[[Comm, int], object]
+
+TIMEOUT = 60.0
+LONGEST_INTERVAL = 10**9
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -28,29 +32,33 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--timeout",
-        type=seconds,
-        default=60.0,
+        type=timeout,
+        default=TIMEOUT,
         metavar="SECONDS",
-        help="end the job when a rank has been dead or cut off for this long (default: 60)",
+        help="end the job when a rank has been dead or cut off for this long (default: %(default)g)",
     )
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")
-    return int(text)
-
-
-def seconds(text: str) -> float:
-    if not 1 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"must be 1 second or more, not {text!r}")
+def interval(text: str, least: float = 0) -> float:
+    if not least <= float(text) <= LONGEST_INTERVAL:
+        raise argparse.ArgumentTypeError(f"give seconds from {least:g} to {LONGEST_INTERVAL:,}, not {text!r}")
     return float(text)
 
 
-def is_spokesman() -> bool:
-    """Whether this process prints what every rank would, such as a usage error. Needs no MPI."""
-    launcher = launchers.detect()
-    return launcher is None or launcher.rank == 0
+def timeout(text: str) -> float:
+    return interval(text, least=1)
+
+
+def refuse(error: DkmError) -> int:
+    """End with a usage error. A launcher's ranks meet first, so that it is told once and none waits."""
+
+    def job(comm: Comm, threads: int) -> None:
+        raise error
+
+    if (launcher := launchers.detect()) is None or launcher.size == 1:
+        return explain(error)
+    args = argparse.Namespace(ranks=None, hostfile=None, threads=1, timeout=TIMEOUT, usage_error=str(error))
+    return run(args, [], job)
 
 
 def run(args: argparse.Namespace, argv: list[str], job: Job) -> int:
@@ -74,4 +82,6 @@ def run(args: argparse.Namespace, argv: list[str], job: Job) -> int:
             return rank.run_joined(launcher, args, job)
         return rank.run_alone(args, job)
     except (Exception, KeyboardInterrupt) as error:
-        return explain(error, aloud=is_spokesman())
+        if launcher and launcher.rank:
+            time.sleep(2)  # some launchers end the job at the first exit, and rank 0 has yet to speak
+        return explain(error, aloud=not (launcher and launcher.rank))

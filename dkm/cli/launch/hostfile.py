@@ -1,6 +1,10 @@
 """Hostfiles, in MPICH's form (host:2) and Open MPI's (host slots=2)."""
 
+import ipaddress
 import re
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from dkm.errors import InputError
@@ -42,3 +46,15 @@ def place(hosts: dict[str, int], ranks: int | None) -> dict[str, int]:
         placed[host] = rounds * slots + min(slots, rest)
         rest -= min(slots, rest)
     return {host: count for host, count in placed.items() if count}
+
+
+def own_address(hosts: Iterable[str]) -> str | None:
+    """This machine's address on the network that leads to the hosts."""
+    for host in hosts:
+        # An ssh alias does not resolve. Connecting a datagram socket sends nothing, but finds the route.
+        with suppress(OSError, UnicodeError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((host.rpartition("@")[2], 22))
+            address = probe.getsockname()[0]
+            if not ipaddress.ip_address(address).is_loopback:
+                return address
+    return None

@@ -4,6 +4,8 @@ import os
 from typing import NamedTuple
 
 OWN_VARIABLE = "DKM_LAUNCHED"
+MOST_RANKS_IN_A_RING = 8
+ONE_HOST = {"UCX_TLS": "self,sm"}  # or every rank would listen on the network
 
 
 class Launcher(NamedTuple):
@@ -37,12 +39,14 @@ def prepare(launcher: Launcher, cores: int) -> None:
     if launcher.needs_open_mpi:
         env.setdefault("MPI4PY_MPIABI", "openmpi")
     env.setdefault("UCX_LOG_FILE", "stderr")  # not standard output, which may be JSON
-    env.setdefault("MPIR_CVAR_SUPPRESS_ABORT_MESSAGE", "1")
     local_ranks = int(env.get("MPI_LOCALNRANKS", 1))
     if local_ranks > cores:
         env.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
     if local_ranks == launcher.size:
-        env.setdefault("UCX_TLS", "self,sm")  # or every rank would listen on the network
+        env.update(ONE_HOST | dict(env))
+    elif launcher.size <= MOST_RANKS_IN_A_RING:
+        # A ring keeps every link busy at once, but takes two steps for each rank.
+        env.setdefault("MPIR_CVAR_IALLREDUCE_INTRA_ALGORITHM", "tsp_ring")
 
 
 def cure(launcher: Launcher) -> str:

@@ -6,7 +6,10 @@ import argparse
 import math
 import os
 import signal
+import socket
+import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,8 +17,8 @@ from typing import TYPE_CHECKING
 import dkm
 from dkm.cli.launch import launchers
 from dkm.cli.launch.ending import explain
-from dkm.cli.launch.signals import Signals
-from dkm.errors import InputError
+from dkm.cli.launch.signals import EXPLAINED, Signals, die_with_parent
+from dkm.errors import DkmError, InputError
 
 if TYPE_CHECKING:
     from dkm.cli.launch import Job
@@ -26,7 +29,7 @@ OWN_OPTIONS = ("threads", "memory")  # these may differ between unlike hosts
 
 
 def run_alone(args: argparse.Namespace, job: Job) -> int:
-    signals = Signals()
+    signals = Signals(resumable="checkpoint_every" in args)
     from dkm.comm import Comm
 
     comm = Comm()
@@ -36,7 +39,9 @@ def run_alone(args: argparse.Namespace, job: Job) -> int:
 
 
 def run_joined(launcher: launchers.Launcher, args: argparse.Namespace, job: Job) -> int:
-    signals = Signals()
+    signals = Signals(resumable="checkpoint_every" in args)
+    if launcher.name == "dkm":
+        die_with_parent()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with _deadline(2 * args.timeout):
         comm = _join(launcher)
@@ -49,6 +54,7 @@ def run_joined(launcher: launchers.Launcher, args: argparse.Namespace, job: Job)
             world.abort(status)
 
         heartbeats = watch.Watch(comm, args.timeout, give_up)
+        world.unlink_shared_memory()
 
     status = 0
     try:
@@ -65,11 +71,17 @@ def run_joined(launcher: launchers.Launcher, args: argparse.Namespace, job: Job)
 
 
 def _join(launcher: launchers.Launcher) -> MpiComm:
-    launchers.prepare(launcher, os.cpu_count() or 1)
+    launchers.prepare(
+        launcher, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    )
+    warnings.filterwarnings("ignore", "suspicious MPI execution environment")  # said better below
     try:
         from dkm.comm import world
     except (ImportError, RuntimeError) as error:
         reason = str(error).splitlines()[0]
+        if launcher.name == "dkm":
+            explain(DkmError(f"dkm is not properly installed on {socket.gethostname()}: {reason}"))
+            signal.raise_signal(EXPLAINED)  # after a plain exit, the launcher would let the others wait
         raise InputError(
             f"found no MPI library for {launcher.name} ({reason}). {launchers.cure(launcher)}"
         ) from None
@@ -86,7 +98,7 @@ def _check_alike(comm: MpiComm, args: argparse.Namespace) -> None:
     from dkm.comm import world
 
     options = {name: repr(value) for name, value in vars(args).items() if not callable(value)}
-    mine = {"dkm version": dkm.__version__} | {
+    mine = {"dkm version": dkm.__version__, "usage error": options.pop("usage_error", "none")} | {
         f"option {name.replace('_', '-')}": value
         for name, value in options.items()
         if name not in OWN_OPTIONS
@@ -98,8 +110,9 @@ def _check_alike(comm: MpiComm, args: argparse.Namespace) -> None:
 def _threads(args: argparse.Namespace, comm: Comm) -> int:
 
     from dkm.comm.placement import thread_share
+    from dkm.kernels.team import cores
 
-    share = thread_share(comm, len(os.sched_getaffinity(0)))
+    share = thread_share(comm, cores())
     return args.threads or min(share, int(os.environ.get("SLURM_CPUS_PER_TASK", share)))
 
 

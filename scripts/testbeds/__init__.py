@@ -1,0 +1,1 @@
+"""A LAN and a SLURM cluster on one machine, in namespaces that touch no real network. They need root."""
