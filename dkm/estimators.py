@@ -70,7 +70,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         check_is_fitted(self)
         stored = getattr(self, "_stored", None) or result.Result(self._fit)
-        result.save(replace(stored, features=tuple(getattr(self, "feature_names_in_", ()))), path)
+        result.save(replace(stored, features=tuple(getattr(self, "feature_names_in_", stored.features))), path)
 
     def _adopt(self, fit: Fit, stored: Any = None) -> None:
         self._fit, self._stored, self._n_features_out = fit, stored, len(fit.sizes)
@@ -162,7 +162,7 @@ def load(path: str | os.PathLike[str]) -> Clusterer:
     estimator = kind(**{name: options[name] for name in kind().get_params() if name in options})
     estimator._adopt(stored.fit, stored)
     estimator.n_features_in_ = estimator.cluster_centers_.shape[1]
-    if stored.features:
+    if stored.has_names:
         estimator.feature_names_in_ = np.array(stored.features, object)
     return estimator
 

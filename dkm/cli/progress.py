@@ -50,7 +50,11 @@ class Progress(Journal):
     def announce_compiling(self) -> None:
         from dkm.kernels import build
 
-        build.on_compile = lambda: self.say("Compiling for this processor. This happens once.")
+        def announce() -> None:
+            self.say("Compiling for this processor. This happens once.")
+            build.on_compile = lambda: None
+
+        build.on_compile = announce
 
     def _draw_bars(self) -> None:
         pause = _QUIET_SECONDS

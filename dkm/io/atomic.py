@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ from pathlib import Path
 from dkm.errors import DkmError, InputError
 
 StrPath = str | os.PathLike[str]
+
+# h5py and Polars raise errors of their own that only quote the system's number.
+_QUOTED_ERRNO = re.compile(r"(?:\[Errno|errno =|os error) (\d+)")
 
 
 @contextmanager
@@ -43,9 +47,10 @@ def draft_for(target: StrPath) -> Iterator[Path]:
         raise InputError(f"cannot write {target}: {error.strerror}. Choose another place") from None
     try:
         yield draft
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise no_room(target, os.strerror(error.errno)) from None
+    except Exception as error:
+        quoted = _QUOTED_ERRNO.search(str(error))
+        if quoted and int(quoted[1]) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise no_room(target, os.strerror(int(quoted[1]))) from None
         raise
     finally:
         draft.unlink(missing_ok=True)

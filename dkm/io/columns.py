@@ -145,7 +145,7 @@ def _default_id(headers: list[_Header], selection: Selection, taken: list[str | 
     first = headers[0]
     stored = [_key(name) for name, reason in selection.ignored.items() if reason == _ROLES[2]]
     if not first.named and len(first.table) <= len(selection.features):
-        stored = []  # these are the features alone
+        stored = [key for key in stored if not _NUMBERED.fullmatch(key)]  # the table is the features alone
     own = sorted((key for key, at in first.places.items() if first.is_label(at)), key=lambda key: key != "id")
     taken = [*taken, *map(_key, selection.features)]
     shared = (key for key in stored + own if all(key in header.places for header in headers))

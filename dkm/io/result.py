@@ -1,6 +1,7 @@
 """The result file, as docs/result-file.md describes it."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,6 +77,11 @@ class Result:
     classes: Classes | None = None
     medoids: Medoids | None = None
     run: Run | None = None
+
+    @property
+    def has_names(self) -> bool:
+        """Whether the fitted columns had names of their own."""
+        return not all(re.fullmatch(r"column \d+", name) for name in self.features)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
