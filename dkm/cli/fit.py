@@ -69,6 +69,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         points = Points.of(table.shard, comm, params.normalize, params.metric, threads, private)
         name = identity(points, params, args.k)
         with checkpointing(comm, output.path, name, args.checkpoint_every, progress, progress.say) as journal:
+            progress.tick("clustering")
             fit = fitting.fit(points, params, journal)
 
             progress.tick("writing")

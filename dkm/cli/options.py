@@ -24,14 +24,16 @@ def add_command(commands: Commands, name: str, job: str, examples: str) -> argpa
 
 
 def add_inputs(parser: argparse.ArgumentParser, missing: str = "skip, and label it -1") -> None:
-    """The inputs, and the options that apply to them whether or not a stored model names the features."""
     parser.add_argument(
         "inputs",
         nargs="+",
         metavar="INPUT",
         help="files, folders or quoted globs; with {rank} or {host} in a path, each site reads its own",
     )
-    add = parser.add_argument_group("reading").add_argument
+    add = parser.add_argument_group("reading", "A column is a name, or a position from 1.").add_argument
+    listed: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "A,B"}
+    add("--columns", **listed, help="the features (default: every numeric column)")
+    add("--exclude", **listed, help="columns that are no features")
     add("--dataset", metavar="PATH", help="the table in an HDF5 file, or a workbook's sheet")
     add("--id-column", metavar="COLUMN", help="the column that identifies rows")
     add(
@@ -43,10 +45,8 @@ def add_inputs(parser: argparse.ArgumentParser, missing: str = "skip, and label 
 
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("columns, by name or by position from 1").add_argument
-    listed: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "A,B"}
-    add("--columns", **listed, help="the features (default: every numeric column)")
-    add("--exclude", **listed, help="columns that are no features")
+    """The columns that only a fit uses."""
+    add = parser.add_argument_group("classes and weights").add_argument
     add("--class-column", metavar="COLUMN", help="known classes, to measure the clusters against")
     add("--weight-column", metavar="COLUMN", help="how much each row counts")
 

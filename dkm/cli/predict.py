@@ -35,7 +35,7 @@ def add_parser(commands: options.Commands) -> None:
         help="a .csv, .parquet or .h5 file; with {rank} or {host}, each site keeps its own labels",
     )
     options.add_printing(parser)
-    options.add_inputs(parser)
+    options.add_inputs(parser, missing="as in the fit")
     launch.add_options(parser)
     parser.set_defaults(run=run)
 

@@ -16,15 +16,7 @@ from dkm.params import STARTS
 
 
 def read_table(args: argparse.Namespace, comm: Comm, threads: int, journal: Journal) -> Table:
-    selection = Selection(
-        dataset=args.dataset,
-        columns=tuple(args.columns),
-        exclude=tuple(args.exclude),
-        class_column=args.class_column,
-        id_column=args.id_column,
-        weight_column=args.weight_column,
-        missing=args.missing or "skip",
-    )
+    selection = replace(_selection(args), class_column=args.class_column, weight_column=args.weight_column)
     return load(args.inputs, selection, comm, args.memory, threads, journal)
 
 
@@ -39,17 +31,16 @@ def read_like(
     stored: result.Result, args: argparse.Namespace, comm: Comm, threads: int, journal: Journal
 ) -> Table:
     """New rows, with the features of a stored result and its way with missing values."""
-    selection = Selection(dataset=args.dataset, id_column=args.id_column, features=stored.feature_names)
+    selection = replace(_selection(args), features=stored.feature_names)
     if fitted := stored.inputs:
         selection = replace(
             selection,
             ignored=dict(zip(fitted.ignored, fitted.ignored_because, strict=True)),
-            missing=fitted.missing,
+            missing=args.missing or fitted.missing,
             fill=fitted.fill,
             fitted_dataset=fitted.dataset,
             fitted_id=fitted.id_column,
         )
-    selection = replace(selection, missing=args.missing or selection.missing)
     return load(args.inputs, selection, comm, args.memory, threads, journal)
 
 
@@ -58,6 +49,16 @@ def read_start(init: str, features: tuple[str, ...], comm: Comm) -> str | np.nda
     if init in STARTS:
         return init
     return comm.broadcast(_centres(Path(init), features) if comm.rank == 0 else init)
+
+
+def _selection(args: argparse.Namespace) -> Selection:
+    return Selection(
+        dataset=args.dataset,
+        columns=tuple(args.columns),
+        exclude=tuple(args.exclude),
+        id_column=args.id_column,
+        missing=args.missing or Selection.missing,
+    )
 
 
 def _centres(path: Path, features: tuple[str, ...]) -> np.ndarray:

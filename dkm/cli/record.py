@@ -12,6 +12,7 @@ import numpy as np
 from dkm import metrics
 from dkm.cli import text
 from dkm.comm import Comm
+from dkm.io import sites
 from dkm.io.result import Classes, Inputs, Medoids, Result, Run
 from dkm.io.table import Table
 from dkm.model import Fit
@@ -52,7 +53,7 @@ def record(
     return Result(
         fit=dataclasses.replace(fit, notes=(*table.notes, *skipped_note(table), *fit.notes)),
         features=table.features,
-        inputs=_inputs(table, args),
+        inputs=_inputs(table, args, comm),
         classes=classes(fit, table, comm),
         medoids=_medoids(fit, table, comm),
         run=_run(fit, table, comm, threads, watch),
@@ -75,15 +76,18 @@ def classes(fit: Fit, table: Table, comm: Comm) -> Classes | None:
     return Classes(table.class_names, metrics.contingency(runs, len(table.class_names), len(fit.sizes), comm))
 
 
-def _inputs(table: Table, args: argparse.Namespace) -> Inputs:
+def _inputs(table: Table, args: argparse.Namespace, comm: Comm) -> Inputs:
+    ignored = table.ignored | comm.broadcast(
+        {} if comm.rank else sites.nameless_left_out(table.inputs[0].path)
+    )
     return Inputs(
         paths=tuple(entry.path for entry in table.inputs),
         ranges=np.array([(entry.start, entry.stop) for entry in table.inputs], np.int64),
         skipped=table.skipped,
         per_site=table.per_site,
         missing=args.missing or "skip",
-        ignored=tuple(table.ignored),
-        ignored_because=tuple(table.ignored.values()),
+        ignored=tuple(ignored),
+        ignored_because=tuple(ignored.values()),
         fill=table.fill,
         dataset=args.dataset,
         class_column=args.class_column,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from dkm.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
+    from dkm.cli.progress import Progress
     from dkm.comm import Comm
     from dkm.io.table import Table
 
@@ -47,7 +49,6 @@ def run(args: argparse.Namespace, argv: list[str]) -> int:
 
 
 def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
-    from dkm.cli import reading
     from dkm.cli.progress import Progress
     from dkm.io import sites
 
@@ -55,7 +56,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     destination = sites.Destination.of(Path(args.output), args.sites, args.replace)
     args.missing = args.missing or "keep"
     with Progress(comm, args.quiet) as progress:
-        table = reading.read_table(args, comm, threads, progress)
+        table = _read(args, comm, threads, progress)
         destination.spare([entry.path for entry in table.inputs])
         site_of_row, sizes = _divide(table, args)
         known_as = {"class": args.class_column, "id": table.id_name, "weight": args.weight_column}
@@ -66,6 +67,21 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     text.warn(table.notes)
     if table.skipped:
         text.warn([f"left out {text.counted(table.skipped, 'row')} with missing values"])
+
+
+def _read(args: argparse.Namespace, comm: Comm, threads: int, progress: Progress) -> Table:
+    """A lone column of words is copied as the classes, so that a later fit can still name it."""
+    from dkm.cli import reading
+    from dkm.io.columns import TEXT
+
+    table = reading.read_table(args, comm, threads, progress)
+    words = [name for name, reason in table.ignored.items() if reason == TEXT]
+    if len(words) == 1 and not args.class_column:
+        with suppress(InputError):  # too many different words to be classes
+            with_classes = argparse.Namespace(**vars(args) | {"class_column": words[0]})
+            table = reading.read_table(with_classes, comm, threads, progress)
+            args.class_column = words[0]
+    return table
 
 
 def _divide(table: Table, args: argparse.Namespace) -> tuple[np.ndarray, list[int]]:
@@ -89,13 +105,17 @@ def _divide(table: Table, args: argparse.Namespace) -> tuple[np.ndarray, list[in
 
 
 def _describe(table: Table, sizes: list[int], args: argparse.Namespace) -> str:
+    from dkm.io.columns import ROLES
+
     files = text.listed([f"site{site}.h5 ({size:,})" for site, size in enumerate(sizes)], 4)
     facts = [
         ("Wrote", f"{text.counted(sum(sizes), 'row')} to {args.output}: {files}"),
         ("Features", f"{len(table.features):,}: {text.listed(table.features)}"),
     ]
-    if table.ignored:
-        facts.append(("Others", text.listed([f"{name} ({why})" for name, why in table.ignored.items()])))
+    others = {name: f"{name} ({reason})" for name, reason in table.ignored.items()}
+    copied = [others.pop(name) for name, reason in table.ignored.items() if reason in ROLES]
+    facts += [("Also kept", text.listed(copied))] * bool(copied)
+    facts += [("Not copied", text.listed(list(others.values())))] * bool(others)
     roles = ["--class-column", "class"] * bool(args.class_column)
     roles += ["--weight-column", "weight"] * bool(args.weight_column)
     pattern = str(Path(args.output, "site{rank}.h5"))

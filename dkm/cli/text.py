@@ -29,8 +29,9 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+    if len(items) <= most + 1:
+        return ", ".join(items)
+    return f"{', '.join(items[:most])} and {len(items) - most:,} more"
 
 
 def size(count: float) -> str:

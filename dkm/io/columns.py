@@ -16,7 +16,8 @@ from dkm.shard import ROW_TYPES
 _INDEX = re.compile(r"|unnamed: 0|__index_level_0__")  # as spreadsheets, pandas and pyarrow leave it
 _NUMBERED = re.compile(r"column \d+")
 _RANGE = re.compile(r"(\d{1,9})(?:-|\.\.)(\d{1,9})")
-_ROLES = ("the weight", "the class", "the id")  # in the order of Request's fields
+TEXT = "text or dates"
+ROLES = ("the weight", "the class", "the id")  # in the order of Request's fields
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def choose(sources: Sequence[Source], selection: Selection) -> Choice:
     roles[2] = roles[2] or _default_id(headers, selection, roles)
 
     reasons = {key: "excluded" for token in selection.exclude for key in _resolve(headers, token)}
-    reasons |= {key: role for key, role in zip(roles, _ROLES, strict=True) if key}
+    reasons |= {key: role for key, role in zip(roles, ROLES, strict=True) if key}
     listed = list(dict.fromkeys(key for token in selection.columns for key in _resolve(headers, token)))
     if selection.id_column is None and roles[2] in listed:
         del reasons[roles[2]]
@@ -143,7 +144,7 @@ def _one(headers: list[_Header], token: str) -> str:
 def _default_id(headers: list[_Header], selection: Selection, taken: list[str | None]) -> str | None:
     """The stored model's id column, or one named id, or an index; if every file has it."""
     first = headers[0]
-    stored = [_key(name) for name, reason in selection.ignored.items() if reason == _ROLES[2]]
+    stored = [_key(name) for name, reason in selection.ignored.items() if reason == ROLES[2]]
     if not first.named and len(first.table) <= len(selection.features):
         stored = [key for key in stored if not _NUMBERED.fullmatch(key)]  # the table is the features alone
     own = sorted((key for key, at in first.places.items() if first.is_label(at)), key=lambda key: key != "id")
@@ -161,7 +162,7 @@ def _why_not(headers: list[_Header], key: str) -> str | None:
     if any(header.is_label(at) or header.columns[at].aside for header, at in homes):
         return "an id" if key == "id" else "an index"
     typed = any(header.columns[at].numbers and not header.columns[at].words for header, at in homes)
-    return None if numbers >= words or (typed and 20 * numbers >= words) else "text or dates"
+    return None if numbers >= words or (typed and 20 * numbers >= words) else TEXT
 
 
 def _place(header: _Header, key: str, headers: list[_Header]) -> int:
@@ -179,9 +180,7 @@ def _stored_features(
     numeric = [header.places[key] for key in chosen if key in header.places]
     nameless = all(map(_NUMBERED.fullmatch, wanted))
     if all(key in header.places for key in wanted) and not (nameless and selection.columns):
-        # `dkm shard` stores a class column under the position that the user gave.
-        others = (f"column {name}" if name.isdigit() else _key(name) for name in selection.ignored)
-        known = {*wanted, *others, *roles}
+        known = {*wanted, *map(_key, selection.ignored), *roles}
         if header.named or all(_key(header.names[at]) in known for at in numeric):
             return [header.places[key] for key in wanted]
     elif header.named and not nameless:
@@ -191,7 +190,8 @@ def _stored_features(
     if len(numeric) != len(wanted):
         raise InputError(
             f"{header.path} has {len(numeric)} columns of numbers, but {len(wanted)} are needed "
-            f"({listing(list(selection.features))}), and there are no names to match them by"
+            f"({listing(list(selection.features))}), and there are no names to match them by. "
+            "Choose them with --columns"
         )
     return numeric
 

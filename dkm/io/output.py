@@ -19,6 +19,8 @@ class Output:
     """A path, perhaps with {rank} or {host}. The first of the ranks that share a file writes it."""
 
     def __init__(self, pattern: str, comm: Comm) -> None:
+        if not os.path.basename(pattern):
+            raise InputError(f"-o needs the name of a file, not {pattern!r}")
         self.pattern, self.comm = pattern, comm
         self.path = Path(os.path.expanduser(at_site(pattern, comm.rank)))
         self.per_site = "{rank}" in pattern or "{host}" in pattern

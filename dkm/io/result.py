@@ -134,17 +134,20 @@ def read(path: atomic.StrPath, labels: bool = True) -> Result:
     """A stored result. Without `labels`, its per-row arrays are left on disk and come back empty."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file. Name a result that dkm fit wrote")
+    stranger = InputError(f"{path} is no dkm result. Name a file that dkm fit wrote")
     try:
+        if not h5py.is_hdf5(path):
+            raise stranger
         with h5py.File(path, locking=False) as file:
             if str(file.attrs.get("format")) != FORMAT:
-                raise InputError(f"{path} is no dkm result. Name a file that dkm fit wrote")
+                raise stranger
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{path} has format version {version}, which needs a newer dkm. Upgrade")
             return _read(file, slice(None if labels else 0))
     except InputError:
         raise
     except (OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is no dkm result, or is damaged: {error}") from error
+        raise InputError(f"{path} is unreadable or damaged ({error}). Copy it again, or fit again") from error
 
 
 def _per_row(fit: Fit) -> Columns:

@@ -87,7 +87,18 @@ def layout_of(table: Table, known_as: dict[str, str | None]) -> Layout:
         columns["id"] = np.empty(0, rows.id_type(table, Comm()))
     if first.weights is not None:
         columns["weight"] = np.empty(0)
-    return Layout(columns, table.features, {role: name for role, name in known_as.items() if name})
+    left_out = {"left_out": store.text(table.ignored), "left_out_because": store.text(table.ignored.values())}
+    return Layout(columns, table.features, {role: name for role, name in known_as.items() if name}, left_out)
+
+
+def nameless_left_out(path: str) -> dict[str, str]:
+    """The columns that a site's headerless source had besides, which a model must know to read that too."""
+    if store.mark(Path(path)) != FORMAT:
+        return {}
+    with h5py.File(path, locking=False) as file:
+        about = file.get("dkm_data", file["data"]).attrs
+        pairs = zip(about.get("left_out", ()), about.get("left_out_because", ()), strict=True)
+    return {name: reason for name, reason in pairs if re.fullmatch(r"column \d+", name)}
 
 
 def pieces_of(table: Table, layout: Layout, site_of_row: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
@@ -148,8 +159,9 @@ def _lay_out(file: h5py.File, size: int, layout: Layout) -> dict[str, store.Appe
     writers["data"].dataset.attrs.update(columns=store.text(layout.features), **layout.attributes)
     # The input's own names go first, so that they keep their meaning even if one is "weight" or "data".
     for role, name in layout.known_as.items():
-        if name not in file and re.fullmatch(r"[^/\0]+", name):
-            file[name] = writers[role].dataset
+        for alias in dict.fromkeys((name, name.removeprefix("column "))):  # a position, too
+            if re.fullmatch(r"[^/\0]+", alias) and alias not in file:
+                file[alias] = writers[role].dataset
     for role, writer in writers.items():
         if role not in file:
             file[role] = writer.dataset

@@ -77,6 +77,7 @@ def test_cosine_does_not_normalize_unless_asked(solo):
         ("iris.csv -k 3 --init kmeans++", "k-means++"),
         ("iris.csv -k 3 --init iris.csv", "150"),
         ("iris.csv -k 3 -o labels.csv", "dkm predict"),
+        ("iris.csv -k 3 -o folder/", "name of a file"),
         ("iris.csv -k 3 -o absent/run.h5", "no folder"),
         ("data.h5 -k 3 -o data.h5", "no dkm result"),
         ("run.h5 --dataset centers -k 1 -o link.h5", "both an input and an output"),

@@ -42,6 +42,19 @@ def test_a_column_keeps_its_name_where_that_is_another_s_role(solo):
     assert solo("fit sites -k 1 --weight-column data --json")["centers"] == [[pytest.approx(1.6)]]
 
 
+def test_a_model_of_sites_reads_their_headerless_source(solo):
+    Path("rows.data").write_text("101,1,9,7,0\n102,2,8,7,0\n103,9,1,7,1\n")
+    solo("shard rows.data --sites 2 -o sites --id-column 1 --exclude 4 --class-column 5")
+    solo("fit sites -k 2")
+    solo("predict result.h5 rows.data -o labels.csv")
+    assert pd.read_csv("labels.csv").iloc[:, :2].to_numpy().tolist() == [[101, 0], [102, 0], [103, 1]]
+
+
+def test_a_lone_column_of_words_is_kept(solo):
+    assert "Also kept  species" in solo("shard iris.csv --sites 3 -o sites").stdout
+    assert solo("fit sites -k 3 --class-column species --json")["rand"] > 0.8
+
+
 def test_a_shuffle_keeps_each_row_with_its_class(solo, monkeypatch):
     monkeypatch.setattr(sites, "_OPEN_AT_ONCE", 3)
     solo("shard iris.csv --sites 7 -o sites --split shuffle --class-column species")
