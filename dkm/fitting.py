@@ -15,20 +15,28 @@ from dkm.params import Params
 from dkm.points import Points
 
 
-def fit(points: Points, params: Params, journal: Journal = SILENT) -> Fit:
-    """The best of `n_init` runs. Collective."""
-    if params.k > points.count:
-        raise InputError(
-            f"n_samples={points.count} should be >= n_clusters={params.k}: "
-            f"there are fewer usable rows than clusters, so choose a k of at most {points.count}"
-        )
+def fit(points: Points, params: Params, journal: Journal = SILENT, start: np.ndarray | None = None) -> Fit:
+    """The best of `n_init` runs, or one run from a `start` in the working space. Collective."""
+    check_count(points, params.k)
     # Imported on demand, so that a first run compiles only the kernels that its method needs.
     name = params.algorithm.replace("-", "_")
     method = getattr(import_module(f"dkm.algorithms.{name}"), name)
-    runs = params.n_init if isinstance(params.init, str) else 1
+    init = params.init if start is None else points.normalization.undo(start[:, : points.local.features])
+    runs = params.n_init if isinstance(init, str) else 1
     seeds = [params.seed, *(abs(chance.key(params.seed, "run", run)) for run in range(1, runs))]
-    fits = (_finish(points, params, method(points, replace(params, seed=seed), journal)) for seed in seeds)
+    fits = (
+        _finish(points, params, method(points, replace(params, init=init, seed=seed), journal))
+        for seed in seeds
+    )
     return min(fits, key=lambda fit: fit.inertia)
+
+
+def check_count(points: Points, k: int) -> None:
+    if k > points.count:
+        raise InputError(
+            f"n_samples={points.count} should be >= n_clusters={k}: "
+            f"there are fewer usable rows than clusters, so choose a k of at most {points.count}"
+        )
 
 
 def _finish(points: Points, params: Params, solution: Solution) -> Fit:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import functools
 from typing import TYPE_CHECKING
 
-from dkm.cli import launch, options
+from dkm.cli import launch, options, sweep
 
 if TYPE_CHECKING:
     from dkm.comm import Comm
 
 EXAMPLES = """\
   dkm fit data/iris.csv -k 3 --class-column species
+  dkm fit data/wine.csv -k 2..10
   dkm fit customers.xlsx -k 5 --id-column customer --exclude zip --missing mean
   dkm fit 'shards/*.h5' -k 50 -n 4 -o run.h5
   dkm fit 'site{rank}.h5' -k 50 --hostfile hosts -o 'result{rank}.h5'"""
@@ -20,7 +22,12 @@ EXAMPLES = """\
 
 def add_parser(commands: options.Commands) -> None:
     parser = options.add_command(commands, "fit", "cluster the rows of the inputs", EXAMPLES)
-    parser.add_argument("-k", type=options.count, required=True, help="the number of clusters")
+    parser.add_argument(
+        "-k",
+        type=sweep.counts,
+        required=True,
+        help="the number of clusters, or several to choose from: 2..20 or 5,10,20",
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -48,20 +55,23 @@ def run(args: argparse.Namespace, argv: list[str]) -> int:
 
 
 def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
-    from dkm import fitting
     from dkm.cli import reading, record, saving, summary
     from dkm.cli.progress import Progress
     from dkm.io.checkpoint import checkpointing, identity
     from dkm.points import Points
 
     watch = record.Stopwatch(comm)
-    params = options.params(args, init="auto")  # a bad option is reported before anything is read
+    params = options.params(
+        args, k=sweep.largest(args.k), init="auto"
+    )  # a bad option is reported before anything is read
     output = saving.choose(args, comm)
     with Progress(comm, args.quiet) as progress:
         progress.announce_compiling()
         with watch.reading():
             table = reading.read_table(args, comm, threads, progress)
-            params = options.params(args, init=reading.read_start(args.init, table.features, comm))
+            params = options.params(
+                args, k=params.k, init=reading.read_start(args.init, table.features, comm)
+            )
         saving.check_ahead(output, table, params, args)
 
         progress.tick("normalizing")
@@ -70,11 +80,11 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         name = identity(points, params, args.k)
         with checkpointing(comm, output.path, name, args.checkpoint_every, progress, progress.say) as journal:
             progress.tick("clustering")
-            fit = fitting.fit(points, params, journal)
+            fit, tried = sweep.fit(points, params, args.k, journal)
 
             progress.tick("writing")
             fit = saving.without_revealing(fit) if private and not output.per_site else fit
-            result = record.record(fit, table, args, comm, threads, watch)
+            result = dataclasses.replace(record.record(fit, table, args, comm, threads, watch), sweep=tried)
             path = saving.publish(result, table, output, args)
     if comm.rank == 0:
         summary.show(result, path, args.json)

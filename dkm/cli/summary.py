@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dkm import metrics
-from dkm.cli import text
+from dkm.cli import sweep, text
 from dkm.io.result import Result, Run
 
 _MOST_CLUSTERS = 20
@@ -55,6 +55,8 @@ def figures(result: Result, path: str) -> dict[str, Any]:
         found |= metrics.against_classes(result.classes.table)
     if result.medoids:
         found |= {"medoid_rows": result.medoids.rows.tolist(), "medoid_ids": list(result.medoids.ids)}
+    if result.sweep:
+        found |= sweep.figures(result.sweep)
     return found | _totals(result)
 
 
@@ -62,6 +64,8 @@ def describe(result: Result, path: str, whole: bool = False) -> str:
     """With `whole`, no cluster or feature is left out to fit the screen."""
     before = text.facts([*_what_was_read(result, whole), *_method(result)])
     after = text.facts([*_quality(result), *_work(result.run), ("Result", path)])
+    if result.sweep:
+        before += f"\n\n{sweep.describe(result.sweep)}"
     return f"{before}\n\n{_clusters(result, whole)}\n\n{after}"
 
 

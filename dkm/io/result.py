@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 import dkm
+from dkm.choice import Sweep
 from dkm.errors import InputError
 from dkm.io import atomic, rows, store
 from dkm.io.output import Columns, Output, check_replaceable
@@ -77,6 +78,7 @@ class Result:
     classes: Classes | None = None
     medoids: Medoids | None = None
     run: Run | None = None
+    sweep: Sweep | None = None
 
     @property
     def has_names(self) -> bool:
@@ -90,7 +92,7 @@ class Result:
         return self.features or tuple(f"column {position + 1}" for position in range(count))
 
 
-_PARTS = {"inputs": Inputs, "classes": Classes, "medoids": Medoids, "run": Run}
+_PARTS = {"inputs": Inputs, "classes": Classes, "medoids": Medoids, "run": Run, "sweep": Sweep}
 _SPELLING = {"centres": "centers", "working_centres": "working_centers"}  # the file follows scikit-learn
 
 

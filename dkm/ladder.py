@@ -1,0 +1,29 @@
+"""Starting centres for many k at once, each found from its neighbours on one sample."""
+
+import numpy as np
+
+from dkm import chance
+from dkm.journal import Journal
+from dkm.moves import Clustering, merge
+from dkm.points import Points
+from dkm.search import appraise, breathe, grow, sample_for
+
+_STEPS, _ENOUGH = (
+    30,
+    3e-5,
+)  # iterations after a merge, and the share of the inertia below which a gain ends them
+
+
+def ladder(points: Points, ks: list[int], seed: int, journal: Journal) -> list[np.ndarray]:
+    """Climb by splitting, and come down by merging, which mends the rungs where the climb was stuck."""
+    sample, _ = sample_for(points, ks[-1], seed, journal)
+    rungs: list[Clustering] = []
+    for k in ks:
+        below, own_seed = rungs[-1].centres if rungs else sample.mean, abs(chance.key(seed, "rung", k))
+        rungs.append(breathe(sample, grow(sample, below, k, own_seed, journal), own_seed, journal))
+    for place in reversed(range(len(ks) - 1)):
+        above = rungs[place + 1]
+        merged = merge(above.centres, above.masses, ks[place], sample.local.threads, np.ones(ks[place + 1]))
+        trial = appraise(sample, merged, _STEPS, _ENOUGH * above.inertia)
+        rungs[place] = min(rungs[place], trial, key=lambda clustering: clustering.inertia)
+    return [rung.centres for rung in rungs]
