@@ -73,11 +73,14 @@ class _Trials:
         notes = {trial.silhouette_note.tobytes(): trial.silhouette_note for trial in self._trials}
         if new := [key for key in notes if key not in self._silhouettes]:
             self._silhouettes |= zip(new, self._silhouette.of([notes[key] for key in new]), strict=True)
+        calinski_harabasz, davies_bouldin, separation = np.transpose([trial.scores for trial in self._trials])
         return Sweep(
             np.array(self._ks),
             np.array([trial.inertia for trial in self._trials]),
             np.array([self._silhouettes[trial.silhouette_note.tobytes()] for trial in self._trials]),
-            *np.transpose([trial.scores for trial in self._trials]),
+            calinski_harabasz,
+            davies_bouldin,
+            separation,
             self._silhouette.method,
             self._silhouette.rows,
         )
