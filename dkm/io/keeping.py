@@ -16,7 +16,7 @@ from dkm.io.stream import MappedRun, RereadRun, StreamShard, stamp
 from dkm.shard import ArrayShard, Shard
 
 STATE_BYTES = 16  # that a fit keeps for each row
-_PART_BYTES = 2 << 20  # stays in the processor's cache from reading to screening
+_PART_BYTES = 8 << 20  # stays in the processor's cache from reading to screening
 _BLOCK_BYTES = 64 << 20
 _LEAST_BLOCK_BYTES = 1 << 20  # smaller blocks would save nothing beside the program itself
 _MOST_READERS = 16

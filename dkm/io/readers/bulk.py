@@ -19,11 +19,12 @@ def read(data: bytes, dialect: Dialect, layout: Layout, request: Request, out: n
     if not columns or any((spare != "").any() for spare in columns[len(layout.names) :]):
         return None
     numbers = {at: _numbers(columns[at], layout.spellings[at]) for at in numeric}
-    if any(values is None for values in numbers.values()):
+    parsed = {at: column for at, column in numbers.items() if column is not None}
+    if len(parsed) < len(numbers):
         return None
-    for feature, at in enumerate(request.features):
-        out[:, feature] = numbers[at]
-    weights = None if request.weight is None else numbers[request.weight]
+    if request.features:
+        out[:] = pl.DataFrame([parsed[at] for at in request.features]).to_numpy()
+    weights = None if request.weight is None else parsed[request.weight].to_numpy()
     return Extras(weights, *(None if at is None else columns[at].to_numpy() for at in request[2:]))
 
 
@@ -63,7 +64,7 @@ def _split(data: bytes, dialect: Dialect, floats: set[int], rows: int) -> list[p
     return columns
 
 
-def _numbers(column: pl.Series, spelling: cells.Spelling) -> np.ndarray | None:
+def _numbers(column: pl.Series, spelling: cells.Spelling) -> pl.Series | None:
     if column.dtype == pl.String:
         text = column.str.strip_chars(" ")
         if spelling.decimal != ".":
@@ -73,4 +74,4 @@ def _numbers(column: pl.Series, spelling: cells.Spelling) -> np.ndarray | None:
         column = text.cast(pl.Float64, strict=False)
         if not text.filter(column.is_null()).is_in(cells.MISSING).all():
             return None
-    return column.to_numpy()
+    return column

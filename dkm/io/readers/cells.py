@@ -118,22 +118,36 @@ def number(cell: Cell, spelling: Spelling) -> float:
     )
 
 
+def plain_numbers(cells: Sequence[Cell]) -> list[float] | None:
+    """The short cut for a column in which every cell is spelt as programs spell numbers."""
+    with suppress(ValueError):
+        values = list(map(float, cells))
+        if not any(isinstance(cell, str) and "_" in cell for cell in cells):
+            return values
+    return None
+
+
 def numbers(cells: Sequence[Cell], spelling: Spelling) -> list[float]:
-    if spelling.decimal == ".":
-        with suppress(ValueError, TypeError):
-            if "_" not in "".join(cells):  # type: ignore[arg-type]
-                return list(map(float, cells))
-    return [number(cell, spelling) for cell in cells]
+    plain = plain_numbers(cells) if spelling.decimal == "." else None
+    return plain or [number(cell, spelling) for cell in cells]
+
+
+def _telling(column: Sequence[Cell]) -> list[_Spelt]:
+    """The numbers from which a column's spelling can be learnt."""
+    texts = [cell for cell in dict.fromkeys(column) if isinstance(cell, str)]
+    if plain_numbers(texts):  # one proof is enough, and so is one whole number
+        pointed = (spelt for cell in texts if "." in cell and (spelt := _spelt(cell)))
+        if proof := next((spelt for spelt in pointed if spelt.decimal), None):
+            return [proof]
+        texts = [cell for cell in texts if "." in cell] + [cell for cell in texts if "." not in cell][:1]
+    found = [spelt for cell in texts if (spelt := _spelt(cell))]
+    # A few figures among words, such as version 1.2 in a column of names, prove nothing.
+    return found if 2 * len(found) >= sum(not is_missing(cell) for cell in texts) else []
 
 
 def spellings(columns: Sequence[Sequence[Cell]], separator: str) -> list[Spelling]:
     """Each column's spelling: from its own cells where they settle it, or else from the whole table's."""
-    found = [[s for cell in column if isinstance(cell, str) and (s := _spelt(cell))] for column in columns]
-    # A few figures among words, such as version 1.2 in a column of names, prove nothing.
-    found = [
-        spelt if 2 * len(spelt) >= sum(isinstance(c, str) and not is_missing(c) for c in column) else []
-        for spelt, column in zip(found, columns, strict=True)
-    ]
+    found = list(map(_telling, columns))
     overall = _proven([cell for column in found for cell in column])
     chosen = []
     for column in found:

@@ -78,6 +78,8 @@ class Layout:
 
     def column(self, at: int, values: Sequence[Cell]) -> Column:
         name, spelling = self.names[at], self.spellings[at]
+        if (plain := cells.plain_numbers(values)) and not _DATE_NAME.fullmatch(name):
+            return Column(name, np.dtype(np.float64), len(plain) - sum(map(math.isnan, plain)), 0)
         # Words count once each, so that a marker such as "unknown" cannot outvote the numbers around it.
         words = {cell for cell in set(values) if is_word(cell)}
         numbers = [cell for cell in values if cell not in words and not is_missing(cell)]

@@ -22,6 +22,8 @@ from dkm.io.table import Selection
 
 _FAULTS = (RuntimeError, KeyError, ValueError, TypeError)  # h5py maps HDF5's errors onto all of these
 _OUTPUTS = ("dkm result", "dkm label file", "dkm checkpoint")
+_LEAST_CACHE = 4 << 20
+_LARGEST_PLAIN_BAND = 32 << 20  # larger chunks are read in place, unless they have to be unpacked
 _NAME_ATTRIBUTES = ("columns", "feature_names", "column_names", "features")
 
 
@@ -206,11 +208,12 @@ def _parts(
     with reading(path, *_FAULTS):
         with _open(path) as file:
             band = max(_band_bytes(file[location]) for location in locations)
+            packed = any(file[at].id.get_create_plist().get_nfilters() for at in locations)
             height = (file[stored[0].dataset].chunks or (1,))[0]
             if any(_needs_plugins(file[location]) for location in locations):
                 import_module("hdf5plugin")
         # A chunk that is taller than a part must stay in the cache, or each part would unpack it again.
-        file = _open(path, 2 * band)
+        file = _open(path, max(2 * band, _LEAST_CACHE) if packed or band <= _LARGEST_PLAIN_BAND else None)
         datasets = {location: file[location] for location in locations}  # the file closes with the last part
 
     def read(span: slice, out: np.ndarray) -> Extras:
@@ -221,15 +224,26 @@ def _parts(
             values = entries(location) if member is None else entries(location)[member]
             return packing.unpack(values) if packing else values
 
+        def direct(out: np.ndarray) -> bool:
+            if extent:
+                return arrays.read_extent(extent, span.start, out)
+            if stored[0] != _Stored(stored[0].dataset) or fields[0].width != out.shape[1]:
+                return False
+            dataset = datasets[stored[0].dataset]
+            if dataset.dtype != out.dtype:
+                return False
+            dataset.read_direct(out.reshape(-1, *fields[0].shape), span)
+            return True
+
         with reading(path, *_FAULTS):
-            return picker.read(fetch, out, extent and partial(arrays.read_extent, extent, span.start))
+            return picker.read(fetch, out, direct)
 
     return arrays.parts(rows, step - step % height or step, read)
 
 
 def _band_bytes(dataset: h5py.Dataset) -> int:
-    """The size of the filtered chunks that one row touches."""
-    if not dataset.chunks or not dataset.id.get_create_plist().get_nfilters():
+    """The size of the chunks that one row touches."""
+    if not dataset.chunks:
         return 0
     sides = (
         -(-size // chunk) * chunk for size, chunk in zip(dataset.shape[1:], dataset.chunks[1:], strict=True)
