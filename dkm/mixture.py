@@ -1,4 +1,4 @@
-"""Synthetic Gaussian mixtures, any run of whose rows can be drawn alone."""
+"""Synthetic Gaussian mixtures, drawn a block at a time."""
 
 import math
 from collections.abc import Iterator
@@ -39,16 +39,14 @@ class Mixture:
     def centres(self) -> np.ndarray:
         return np.random.default_rng([0, self.seed]).uniform(-BOX, BOX, (self.k, self.features))
 
-    def draw(self, rows: range) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Bounded runs of these rows: the number of the first, their values and their classes."""
-        step = max(1, _BLOCK_VALUES // self.features)
-        for edge in range(rows.start - rows.start % step, rows.stop, step):
-            values, classes = self._block(edge // step, step)
-            wanted = slice(max(rows.start - edge, 0), rows.stop - edge)
-            yield edge + wanted.start, values[wanted], classes[wanted]
+    def draw(self, rows: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Bounded runs of rows: the number of the first, their values and their classes."""
+        random, step = np.random.default_rng([1, self.seed]), max(1, _BLOCK_VALUES // self.features)
+        for start in range(0, rows, step):
+            values, classes = self._block(random, step)  # always whole, so that more rows only add to fewer
+            yield start, values[: rows - start], classes[: rows - start]
 
-    def _block(self, number: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        random = np.random.default_rng([1 + number, self.seed])
+    def _block(self, random: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
         shares = np.geomspace(1, 1 / self.imbalance, self.k)
         classes = random.choice(self.k, rows, p=shares / shares.sum()).astype(np.int32)
         values = random.standard_normal((rows, self.features))

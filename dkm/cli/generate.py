@@ -82,15 +82,15 @@ def _write_hdf5(mixture: Mixture, args: argparse.Namespace, progress: Progress) 
     destination = sites.Destination.of(Path(args.output), args.sites, args.replace)
     edges = splitting.even_edges(args.rows, len(destination.paths))
 
-    def pieces(open_sites: range) -> Iterator[tuple[np.ndarray, Columns]]:
-        for start, values, classes in mixture.draw(range(edges[open_sites.start], edges[open_sites.stop])):
+    def pieces() -> sites.Pieces:
+        for start, values, classes in mixture.draw(args.rows):
             progress.tick("writing", start, args.rows)
             site_of_row = splitting.site_at(start + np.arange(len(values)), edges)
             yield site_of_row, {"data": values, "class": classes}
 
     columns = {"data": np.empty((0, mixture.features), mixture.dtype), "class": np.empty(0, np.int32)}
     layout = sites.Layout(columns, _names(mixture), attributes={"centers": mixture.centres})
-    destination.write(np.diff(edges).tolist(), layout, pieces)
+    destination.write(np.diff(edges).tolist(), layout, pieces())
 
 
 def _write_frames(mixture: Mixture, args: argparse.Namespace, progress: Progress) -> None:
@@ -99,10 +99,10 @@ def _write_frames(mixture: Mixture, args: argparse.Namespace, progress: Progress
     from dkm.io import atomic, frames, sites
 
     # Classes are words here, so that a fit without --class-column never takes them for a feature.
-    class_names = np.array([*(f"c{number}" for number in range(mixture.k)), "outlier"], object)
+    class_names = np.array([*(f"c{number}" for number in range(mixture.k)), "outlier"], bytes)
 
     def blocks() -> Iterator[Columns]:
-        for start, values, classes in mixture.draw(range(args.rows)):
+        for start, values, classes in mixture.draw(args.rows):
             progress.tick("writing", start, args.rows)
             yield dict(zip(_names(mixture), values.T, strict=True)) | {"class": class_names[classes]}
 

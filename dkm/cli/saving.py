@@ -13,6 +13,7 @@ from dkm.io.table import Table
 from dkm.model import Fit
 from dkm.params import Params
 
+_LEAST_RESULT_BYTES = 20_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".npy", ".json", ".html")
 
 
@@ -34,7 +35,8 @@ def check_ahead(output: Output, table: Table, params: Params, args: argparse.Nam
     metrics.check_table_size(len(table.class_names), params.k)
     read = [entry.path for entry in table.inputs] + ([] if isinstance(params.init, str) else [args.init])
     memberships = params.k if params.algorithm == "fuzzy" else 0
-    output.check_room(read, 4 * len(table.own_rows) * (1 + memberships))
+    model = _LEAST_RESULT_BYTES + 16 * params.k * len(table.features) if output.writes else 0
+    output.check_room(read, model + 4 * len(table.own_rows) * (1 + memberships))
 
 
 def without_revealing(fit: Fit) -> Fit:

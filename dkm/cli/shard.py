@@ -62,7 +62,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         known_as = {"class": args.class_column, "id": table.id_name, "weight": args.weight_column}
         layout = sites.layout_of(table, known_as)
         progress.tick("writing")
-        destination.write(sizes, layout, lambda _: sites.pieces_of(table, layout, site_of_row))
+        destination.write(sizes, layout, sites.pieces_of(table, layout, site_of_row))
     print(_describe(table, sizes, args))
     text.warn(table.notes)
     if table.skipped:

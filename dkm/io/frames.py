@@ -53,8 +53,8 @@ def parquet_mark(path: Path) -> str | None:
 def _frame(block: Columns) -> pl.DataFrame:
     return pl.DataFrame(
         [
-            pl.Series(name, column.tolist(), pl.String).replace("", None)
-            if column.dtype == object
+            pl.Series(name, column.tolist(), pl.Binary).cast(pl.String).replace("", None)
+            if column.dtype.kind == "S"
             else pl.Series(name, column, nan_to_null=True)
             for name, column in block.items()
         ]

@@ -41,15 +41,14 @@ def is_label_file(path: Path) -> bool:
 
 def publish(found: Columns, table: Table, output: Output) -> None:
     """Write arrays that have one value a usable row. Collective."""
-    layout = {name: np.empty(0, values.dtype) for name, values in found.items()}
-    id_name = table.id_name
-    if id_name:
-        id_name = f"input_{id_name}" if id_name.casefold() in (*found, "labels") else id_name
-        layout = {id_name: np.empty(0, rows.id_type(table, output.comm)), **layout}
-    blocks = (
-        {name: column.astype(layout[name].dtype, copy=False) for name, column in block.items()}
-        for block in rows.in_input_order(found, table.row_blocks(), id_name)
-    )
+    id_column = {}
+    if name := table.id_name:
+        if output.path.suffix.lower() in HDF5_SUFFIXES:
+            name = re.sub(r"[/\0]|^\.$", "_", name)  # these would make a path of it
+        name = f"input_{name}" if name.casefold() in (*found, "labels") else name
+        id_column[name] = np.empty(0, rows.id_type(table, output.comm))
+    layout = id_column | {name: np.empty(0, values.dtype) for name, values in found.items()}
+    blocks = rows.in_input_order(found, table.row_blocks(), id_column)
     count = output.total(len(table.own_rows))
     with output.collect(blocks) as arriving:
         if output.writes:
@@ -60,9 +59,8 @@ def publish(found: Columns, table: Table, output: Output) -> None:
 
 def _write(draft: Path, suffix: str, layout: Columns, count: int, blocks: Iterable[Columns]) -> None:
     if suffix in HDF5_SUFFIXES:
-        with store.create(draft) as file:
+        with store.create_with_rows(draft, layout, count, blocks) as file:
             file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
-            store.put_rows(file, layout, count, blocks)
             file["labels"] = file["cluster"]  # a second name for it, as in a result
         return
     from dkm.io import frames

@@ -1,5 +1,6 @@
 """Where per-row output goes: to one file that rank 0 writes, or to a file on each site."""
 
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from dkm.errors import InputError
 from dkm.io import atomic
 from dkm.io.paths import at_site
 
-Columns = dict[str, np.ndarray]  # a run of rows: arrays of one length, text as objects
+Columns = dict[str, np.ndarray]  # a run of rows: arrays of one length, text as UTF-8 bytes
 
 
 class Output:
@@ -85,9 +86,10 @@ def _identity(path: atomic.StrPath) -> tuple[int, int]:
 def _spool(blocks: Iterable[Columns], path: Path) -> None:
     with path.open("wb") as file:
         for block in blocks:
-            np.save(file, np.array(list(block)))
-            for column in block.values():
-                np.save(file, column.astype(str) if column.dtype == object else column)
+            packed = io.BytesIO()  # NumPy's own writing would not say that a disk is full
+            for array in (np.array(list(block)), *block.values()):
+                np.save(packed, array.view(array.dtype.str))
+            file.write(packed.getbuffer())
 
 
 def _chain(own: Iterable[Columns], spools: list[str]) -> Iterator[Columns]:
@@ -95,5 +97,4 @@ def _chain(own: Iterable[Columns], spools: list[str]) -> Iterator[Columns]:
     for spool in spools:
         with open(spool, "rb") as file:
             while file.peek(1):
-                block = {name: np.load(file) for name in np.load(file).tolist()}
-                yield {name: c.astype(object) if c.dtype.kind == "U" else c for name, c in block.items()}
+                yield {name: np.load(file) for name in np.load(file).tolist()}

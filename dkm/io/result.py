@@ -170,11 +170,11 @@ def _write(
     for name in ("fit", "model", "labels"):
         del items[name]
     items |= {"per_row": tuple(fit.per_row), "sizes": fit.sizes.astype(np.int64)}
-    with store.create(draft) as file:
+    layout = {"labels": np.empty(0, np.int32), **fit.per_row}
+    with store.create_with_rows(draft, layout, count, blocks) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, dkm_version=dkm.__version__)
         store.put(file, {_SPELLING.get(name, name): value for name, value in items.items()})
         store.put(file, {"label_ranks": None if ranks is None else np.array(ranks)})
-        store.put_rows(file, {"labels": np.empty(0, np.int32), **fit.per_row}, count, blocks)
 
 
 def _read(file: h5py.File, span: slice) -> Result:

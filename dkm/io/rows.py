@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+import h5py
 import numpy as np
 
 from dkm.comm import Comm
+from dkm.errors import InputError
 from dkm.io.output import Columns
 from dkm.io.table import RowBlock, Table
 
 BLOCK_BYTES = 8 << 20
+MAX_ID_BYTES = 4096
+_INTEGER = np.dtype(np.int64)
 
 
 def row_bytes(per_row: Mapping[str, np.ndarray]) -> int:
@@ -22,32 +27,58 @@ def all_usable(rows: int) -> Iterator[RowBlock]:
 
 
 def in_input_order(
-    per_row: Mapping[str, np.ndarray], walk: Iterator[RowBlock], id_name: str | None = None
+    per_row: Mapping[str, np.ndarray], walk: Iterator[RowBlock], id_column: Columns | None = None
 ) -> Iterator[Columns]:
-    """Bounded blocks with a place for every input row. A skipped row gets -1, NaN or False."""
-    step = max(1, BLOCK_BYTES // row_bytes(per_row))
+    """Bounded blocks with a place for every input row. A skipped row gets -1, NaN or False.
+
+    An `id_column` without rows asks for the ids too, under its name and in its type.
+    """
+    id_column = id_column or {}
+    step = max(1, BLOCK_BYTES // row_bytes({**per_row, **id_column}))
     for block in walk:
         first = block.span.start
         for start in range(0, len(block.usable), step):
-            usable = block.usable[start : start + step]
+            run = slice(start, start + step)
+            usable = block.usable[run]
             span = slice(first, first + np.count_nonzero(usable))
             first = span.stop
-            ids = {id_name: block.ids[start : start + step]} if id_name and block.ids is not None else {}
-            yield ids | {name: _spread(values, span, usable) for name, values in per_row.items()}
+            columns = {name: _spread(values, span, usable) for name, values in per_row.items()}
+            if block.ids is not None:
+                columns = {
+                    name: typed(block.ids[run], like.dtype) for name, like in id_column.items()
+                } | columns
+            yield columns
 
 
 def id_type(table: Table, comm: Comm) -> np.dtype:
-    """Ids that are all plain integers stay integers, so that they join with their source. Collective."""
-    own = all(block.ids is not None and are_integers(block.ids) for block in table.row_blocks())
-    return np.dtype(np.int64 if all(comm.allgather(own)) else object)
+    """The type that holds the ids of all ranks. Collective."""
+    types = {type_for(block.ids) for block in table.row_blocks() if block.ids is not None}
+    types = set().union(*comm.allgather(types))
+    if types <= {_INTEGER}:
+        return _INTEGER
+    length = max(len(str(-(2**63))) if dtype == _INTEGER else dtype.itemsize for dtype in types)
+    if length > MAX_ID_BYTES:
+        raise InputError(
+            f"{table.id_name} has an id of {length:,} bytes, and the limit is {MAX_ID_BYTES:,}. "
+            "Choose another --id-column"
+        )
+    return h5py.string_dtype(length=length)
 
 
-def are_integers(texts: np.ndarray) -> bool:
-    """Whether they would come back from int64 letter for letter, which 007 would not."""
-    try:
-        return list(map(str, texts.astype(np.int64).tolist())) == texts.tolist()
-    except (ValueError, OverflowError):
-        return False
+def type_for(texts: np.ndarray) -> np.dtype:
+    """Integers stay integers, so that they join with their source; but 007 is text."""
+    with suppress(ValueError, OverflowError):
+        if list(map(str, texts.astype(_INTEGER).tolist())) == texts.tolist():
+            return _INTEGER
+    return h5py.string_dtype(length=max(1, *map(len, _encoded(texts))))
+
+
+def typed(texts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return texts.astype(dtype) if dtype == _INTEGER else np.array(_encoded(texts), dtype)
+
+
+def _encoded(texts: np.ndarray) -> list[bytes]:
+    return [text.encode(errors="backslashreplace") for text in texts.tolist()]
 
 
 def _spread(values: np.ndarray, span: slice, usable: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import filecmp
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,10 +18,9 @@ from dkm.io.table import Table
 
 FORMAT = "dkm data"
 MAX_SITES = 100_000
-_OPEN_AT_ONCE = 100
 
-# Given the sites now open: runs of rows, with each row's site. Each column comes in row order.
-Pieces = Callable[[range], Iterator[tuple[np.ndarray, Columns]]]
+# Runs of rows, with each row's site. Each column comes in row order.
+Pieces = Iterator[tuple[np.ndarray, Columns]]
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,9 @@ class Destination:
         atomic.check_writable(paths[0], sum(sizes) * rows.row_bytes(layout.columns))
         with ExitStack() as stack:
             drafts = [stack.enter_context(atomic.replacing(path)) for path in paths]
-            for first in range(0, len(paths), _OPEN_AT_ONCE):
-                _fill(range(len(paths))[first : first + _OPEN_AT_ONCE], drafts, sizes, layout, pieces)
+            writers = [_lay_out(draft, size, layout) for draft, size in zip(drafts, sizes, strict=True)]
+            for site_of_row, columns in pieces:
+                _distribute(site_of_row, columns, writers)
             for site in kept:
                 if not filecmp.cmp(paths[site], drafts[site], shallow=False):
                     raise in_the_way(paths[site])
@@ -101,7 +101,7 @@ def nameless_left_out(path: str) -> dict[str, str]:
     return {name: reason for name, reason in pairs if re.fullmatch(r"column \d+", name)}
 
 
-def pieces_of(table: Table, layout: Layout, site_of_row: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
+def pieces_of(table: Table, layout: Layout, site_of_row: np.ndarray) -> Pieces:
     step = max(1, rows.BLOCK_BYTES // rows.row_bytes(layout.columns))
     class_values = _class_values(table)
     for block in table.shard.blocks():
@@ -113,18 +113,19 @@ def pieces_of(table: Table, layout: Layout, site_of_row: np.ndarray) -> Iterator
             if table.classes is not None:
                 columns["class"] = class_values[table.classes[span]]
             yield site_of_row[span], columns
-    for run in table.row_blocks():
-        if run.ids is not None:
-            yield site_of_row[run.span], {"id": run.ids[run.usable].astype(layout.columns["id"].dtype)}
+    for run in table.row_blocks() if table.id_name else ():
+        assert run.ids is not None
+        ids, their_sites = run.ids[run.usable], site_of_row[run.span]
+        for start in range(0, len(ids), step):
+            span = slice(start, start + step)
+            yield their_sites[span], {"id": rows.typed(ids[span], layout.columns["id"].dtype)}
 
 
 def _class_values(table: Table) -> np.ndarray:
-    """What to store for each class code: integers if the input had them, else text, empty for code -1."""
-    names = np.array(table.class_names, object)
-    if table.classes is not None and table.classes.min() >= 0 and rows.are_integers(names):
-        return names.astype(np.int64)
-    encoded = np.array([name.encode(errors="backslashreplace") for name in (*names, "")])
-    return encoded.astype(h5py.string_dtype(length=encoded.itemsize))
+    """What to store for each class code. The last is for code -1, if a class is unknown."""
+    unknown = table.classes is not None and table.classes.min() < 0
+    names = np.array([*table.class_names, *[""] * int(unknown)], object)
+    return rows.typed(names, rows.type_for(names))
 
 
 def _in_folder(folder: Path, sites: int) -> tuple[list[Path], list[Path]]:
@@ -139,32 +140,33 @@ def _in_folder(folder: Path, sites: int) -> tuple[list[Path], list[Path]]:
     return paths, sorted(found - set(paths))
 
 
-def _fill(sites: range, drafts: list[Path], sizes: Sequence[int], layout: Layout, pieces: Pieces) -> None:
-    with ExitStack() as stack:
-        writers = [
-            _lay_out(stack.enter_context(store.create(drafts[site])), sizes[site], layout) for site in sites
-        ]
-        for site_of_row, columns in pieces(sites):
-            in_order = (site_of_row[:-1] <= site_of_row[1:]).all()
-            order = slice(None) if in_order else np.argsort(site_of_row, kind="stable")
-            edges = np.searchsorted(site_of_row[order], [*sites, sites.stop])
-            for name, column in columns.items():
-                for writer, run in zip(writers, np.split(column[order], edges)[1:-1], strict=True):
-                    writer[name].append(run)
+def _distribute(site_of_row: np.ndarray, columns: Columns, writers: list[dict[str, store.Appender]]) -> None:
+    in_order = (site_of_row[:-1] <= site_of_row[1:]).all()
+    order = slice(None) if in_order else np.argsort(site_of_row, kind="stable")
+    ordered = site_of_row[order]
+    firsts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+    for name, column in columns.items():
+        for site, run in zip(ordered[[0, *firsts]], np.split(column[order], firsts), strict=True):
+            writers[site][name].append(run)
 
 
-def _lay_out(file: h5py.File, size: int, layout: Layout) -> dict[str, store.Appender]:
-    writers = {name: store.Appender(file, size, like) for name, like in layout.columns.items()}
-    file.attrs.update(format=FORMAT, rows=size)
-    writers["data"].dataset.attrs.update(columns=store.text(layout.features), **layout.attributes)
-    # The input's own names go first, so that they keep their meaning even if one is "weight" or "data".
-    for role, name in layout.known_as.items():
-        for alias in dict.fromkeys((name, name.removeprefix("column "))):  # a position, too
-            if re.fullmatch(r"[^/\0]+", alias) and alias not in file:
-                file[alias] = writers[role].dataset
-    for role, writer in writers.items():
-        if role not in file:
-            file[role] = writer.dataset
-        elif file[role] != writer.dataset:
-            file[f"dkm_{role}"] = writer.dataset
+def _lay_out(draft: Path, size: int, layout: Layout) -> dict[str, store.Appender]:
+    with store.create(draft) as file:
+        writers = {name: store.Appender(file, draft, size, like) for name, like in layout.columns.items()}
+        file.attrs.update(format=FORMAT, rows=size)
+        writers["data"].dataset.attrs.update(columns=store.text(layout.features), **layout.attributes)
+        _link(file, {role: writer.dataset for role, writer in writers.items()}, layout.known_as)
     return writers
+
+
+def _link(file: h5py.File, datasets: dict[str, h5py.Dataset], known_as: dict[str, str]) -> None:
+    # The input's own names go first, so that they keep their meaning even if one is "weight" or "data".
+    for role, name in known_as.items():
+        for alias in (name, name.removeprefix("column ")):  # a position, too
+            if re.fullmatch(r"[^/\0]+", alias) and alias not in file:
+                file[alias] = datasets[role]
+    for role, dataset in datasets.items():
+        if role not in file:
+            file[role] = dataset
+        elif file[role] != dataset:
+            file[f"dkm_{role}"] = dataset

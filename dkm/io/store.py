@@ -1,6 +1,7 @@
 """Dataclasses and runs of rows in HDF5, in forms that h5py alone can read."""
 
 import dataclasses
+import io
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +15,77 @@ from dkm.io.output import Columns
 T = TypeVar("T")
 
 
+class _Forbearing(io.FileIO):
+    """HDF5 can crash after a failed write, as on a full disk. This file keeps the failure to itself."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        with self._noting_failure():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+
+
+class Appender:
+    """Room for a dataset of the type and row shape of `like`. The caller links `dataset` to a name.
+
+    Rows are written straight to their place once HDF5 has closed the file, so any number can be in progress.
+    """
+
+    def __init__(self, file: h5py.File, draft: Path, rows: int, like: np.ndarray) -> None:
+        settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        settings.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        # Tracking their order lifts HDF5's limit of 64 kB on attributes, such as the columns' names.
+        self.dataset = file.create_dataset(
+            None, (rows, *like.shape[1:]), like.dtype, dcpl=settings, fill_time="never", track_order=True
+        )
+        self._draft, self._dtype, self._offset = draft, like.dtype, self.dataset.id.get_offset()
+
+    def append(self, run: np.ndarray) -> None:
+        if run.size:
+            with self._draft.open("r+b") as file:
+                file.seek(self._offset)
+                self._offset += file.write(np.ascontiguousarray(run, self._dtype).view(np.uint8).data)
+
+
 @contextmanager
 def create(draft: Path) -> Iterator[h5py.File]:
-    # Nobody else knows the draft's name, and some cluster mounts refuse locks.
-    with h5py.File(draft, "w", locking=False) as file:
+    with _Forbearing(draft, "r+") as raw:
+        try:
+            # Aligned rows can be mapped into memory as they lie.
+            with h5py.File(raw, "w", alignment_threshold=4096, alignment_interval=64) as file:
+                yield file
+        finally:
+            if raw.failure:
+                raise raw.failure
+
+
+@contextmanager
+def create_with_rows(
+    draft: Path, layout: Columns, rows: int, blocks: Iterable[Columns]
+) -> Iterator[h5py.File]:
+    """A file with a dataset for each column of `layout`, which `blocks` fill at the end."""
+    with create(draft) as file:
+        writers = {name: Appender(file, draft, rows, like) for name, like in layout.items()}
+        file.update({name: writer.dataset for name, writer in writers.items()})
         yield file
+    for block in blocks:
+        for name, run in block.items():
+            writers[name].append(run)
 
 
 def mark(path: Path) -> str | None:
@@ -64,31 +131,6 @@ def build(kind: type[T], items: Mapping[str, Any]) -> T:
     """A dataclass from stored items. Those that a later dkm added are passed over."""
     known = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in items.items() if name in known})
-
-
-class Appender:
-    """A dataset of the type and row shape of `like`, filled from the top. The caller links it to a name."""
-
-    def __init__(self, group: h5py.Group, rows: int, like: np.ndarray) -> None:
-        dtype = h5py.string_dtype() if like.dtype == object else like.dtype
-        # Tracking their order lifts HDF5's limit of 64 kB on attributes, such as the columns' names.
-        self.dataset = group.create_dataset(None, (rows, *like.shape[1:]), dtype, track_order=True)
-        self._filled = 0
-
-    def append(self, run: np.ndarray) -> None:
-        if len(run):
-            self.dataset[self._filled : self._filled + len(run)] = text(run) if run.dtype == object else run
-            self._filled += len(run)
-
-
-def put_rows(group: h5py.Group, layout: Columns, rows: int, blocks: Iterable[Columns]) -> None:
-    """A dataset for each column of `layout`."""
-    writers = {name: Appender(group, rows, like) for name, like in layout.items()}
-    for name, writer in writers.items():
-        group[name] = writer.dataset
-    for block in blocks:
-        for name, run in block.items():
-            writers[name].append(run)
 
 
 def text(strings: Iterable[str]) -> np.ndarray:

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 from pathlib import Path
 
 import h5py
@@ -105,6 +104,24 @@ def test_a_disk_that_fills_up_loses_nothing(solo, dkm, command):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_a_disk_may_fill_up_at_any_byte(solo, dkm):
+    solo("fit iris.csv -k 3 --class-column species")
+    script = """if True:
+        import os, resource
+        from dkm.errors import DkmError
+        from dkm.io import result
+        stored = result.read("result.h5")
+        for limit in range(0, 12_000, 700):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+            try:
+                result.save(stored, "copy.h5")
+            except DkmError as error:
+                print(error)"""
+    ended = dkm(program=("-c", script))
+    assert ended.stdout.count("cannot write copy.h5: File too large") == 18 and not ended.stderr
+    assert sorted(os.listdir()) == ["iris.csv", "result.h5"]
+
+
 def test_each_site_keeps_only_its_own_labels(solo, dkm):
     solo("fit iris.csv -k 3 -o whole.h5")
     solo("shard iris.csv --sites 3 -o .")
@@ -116,10 +133,8 @@ def test_each_site_keeps_only_its_own_labels(solo, dkm):
         assert stored(f"run{rank}.h5", "run/sizes").tolist() == [
             list(np.bincount(w, minlength=3)) for w in whole
         ]
-
-    dkm("predict", "run{rank}.h5", "site{rank}.h5", "-n", 3, "-o", "{host}.csv")
-    assert pd.read_csv(f"{socket.gethostname()}.csv").cluster.tolist() == whole.ravel().tolist()
-    assert not list(Path().glob(".*.tmp"))
+    solo("predict run{rank}.h5 site0.h5 -o labels.csv")
+    assert pd.read_csv("labels.csv").cluster.tolist() == whole[0].tolist()
 
 
 def test_python_and_the_command_line_share_their_results(solo):

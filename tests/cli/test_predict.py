@@ -1,3 +1,4 @@
+import socket
 from pathlib import Path
 
 import h5py
@@ -12,7 +13,7 @@ FIT = "fit people.csv -k 2 --id-column who --exclude w --normalize none -o run.h
 def read(path):
     if path.endswith(".h5"):
         with h5py.File(path) as file:
-            return {name: (d.asstr() if d.dtype == object else d)[:].tolist() for name, d in file.items()}
+            return {name: (d.asstr() if d.dtype.kind == "S" else d)[:].tolist() for name, d in file.items()}
     frame = pl.read_csv(path) if path.endswith(".csv") else pl.read_parquet(path)
     return frame.with_columns(pl.col("distance").fill_null(np.nan)).to_dict(as_series=False)
 
@@ -54,6 +55,14 @@ def test_integer_ids_stay_integers(solo, people):
     Path("new.csv").write_text(f"id,age,pay\n{2**62 + 1},61,10\n-3,21,2\n")
     solo("predict run.h5 new.csv -o labels.parquet")
     assert read("labels.parquet")["id"] == [2**62 + 1, -3]
+
+
+def test_ids_of_unlike_ranks_share_one_type(solo, dkm, people):
+    solo(FIT)
+    ids = ["-1234567890123", "2", "é", ""]
+    Path("new.csv").write_text("who,age,pay\n" + "".join(f"{who},1,2\n" for who in ids))
+    dkm("predict", "run.h5", "new.csv", "-o", "{host}.h5", "-n", 2)
+    assert read(f"{socket.gethostname()}.h5")["who"] == ids
 
 
 def test_gaps_get_the_means_of_the_fit(solo, people):

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dkm import mixture, splitting
-from dkm.io import sites
 
 
 def column(folder, name):
@@ -55,8 +54,7 @@ def test_a_lone_column_of_words_is_kept(solo):
     assert solo("fit sites -k 3 --class-column species --json")["rand"] > 0.8
 
 
-def test_a_shuffle_keeps_each_row_with_its_class(solo, monkeypatch):
-    monkeypatch.setattr(sites, "_OPEN_AT_ONCE", 3)
+def test_a_shuffle_keeps_each_row_with_its_class(solo):
     solo("shard iris.csv --sites 7 -o sites --split shuffle --class-column species")
     rows = [[*row, name] for row, name in zip(joined("sites", "data"), joined("sites", "class"), strict=True)]
     assert sorted(rows) == sorted(pd.read_csv("iris.csv").to_numpy().tolist())
@@ -106,7 +104,6 @@ def test_names_of_many_columns_survive(solo):
 
 def test_generated_rows_do_not_depend_on_their_files(solo, monkeypatch):
     monkeypatch.setattr(mixture, "_BLOCK_VALUES", 100)
-    monkeypatch.setattr(sites, "_OPEN_AT_ONCE", 2)
     for out in ("one --sites 1", "five --sites 5", "rows.csv", "rows.parquet"):
         solo(f"generate --rows 333 -d 3 -k 4 --dtype float64 -o {out}")
     assert joined("one", "data") == joined("five", "data")
