@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from jobs import ROOT
 
-ROOT = Path(__file__).parents[1]
 MPIEXEC = Path(sysconfig.get_path("scripts"), "mpiexec")
+PATH = os.pathsep.join([str(MPIEXEC.parent), os.environ["PATH"]])
 
 settings.register_profile("dkm", derandomize=True, deadline=None, database=None)
 settings.load_profile("dkm")
@@ -30,12 +31,16 @@ class Commands:
         """Run dkm to its end, and check the exit status unless that is None."""
         return self.finish(self.start(*args, **options), status, timeout)
 
-    def start(self, *args, under=(), program=("-m", "dkm"), cwd=None, env=None):
-        """Start dkm, or another Python `program`, perhaps `under` a launcher."""
+    def shell(self, command, **options):
+        """Run a line of shell, with this environment's programs first on PATH."""
+        return self(command, interpreter="sh", program=("-ec",), **options)
+
+    def start(self, *args, under=(), interpreter=sys.executable, program=("-m", "dkm"), cwd=None, env=None):
+        """Start dkm, or another `program`, perhaps `under` a launcher."""
         process = subprocess.Popen(
-            [str(word) for word in (*under, sys.executable, *program, *args)],
+            [str(word) for word in (*under, interpreter, *program, *args)],
             cwd=cwd or self.folder,
-            env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+            env={**os.environ, "PYTHONPATH": str(ROOT), "PATH": PATH, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

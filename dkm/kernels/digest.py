@@ -1,5 +1,7 @@
 """A hash of all rows that does not depend on who holds them: the sum of one for each numbered row."""
 
+from typing import Any
+
 import numpy as np
 
 from dkm.kernels.build import Doubles, Longs, Longs2, inline, kernel
@@ -9,7 +11,7 @@ from dkm.kernels.rows import RUN, Rows, fetch, weight
 
 
 @inline
-def _bits(value: float) -> np.uint64:
+def _bits(value: float) -> Any:
     bits = np.float64(value + 0.0).view(np.uint64)  # -0.0 is 0.0
     return bits ^ (bits >> np.uint64(32))  # a product only carries upwards, and the low bits are often 0
 

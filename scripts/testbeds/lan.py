@@ -85,7 +85,7 @@ class Lan:
         network = _network_of(self._machines[host].pid)
         if network in (None, _network_of(os.getpid())):
             return []
-        return [process for process in psutil.process_iter() if _network_of(process.pid) == network]
+        return [process for process in psutil.process_iter(["name"]) if _network_of(process.pid) == network]
 
     def set_speed(self, megabits: float) -> None:
         """Of every link, in each direction. The bucket holds two frames, so short bursts are no faster."""

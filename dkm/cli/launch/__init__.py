@@ -84,4 +84,4 @@ def run(args: argparse.Namespace, argv: list[str], job: Job) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if launcher and launcher.rank:
             time.sleep(2)  # some launchers end the job at the first exit, and rank 0 has yet to speak
-        return explain(error, aloud=not (launcher and launcher.rank))
+        return explain(error, args, aloud=not (launcher and launcher.rank))

@@ -1,13 +1,16 @@
 """The last message and the exit status."""
 
+import argparse
 import sys
 import traceback
 
 from dkm.errors import DkmError, Stopped
 
 
-def explain(error: BaseException, aloud: bool = True) -> int:
+def explain(error: BaseException, args: argparse.Namespace | None = None, aloud: bool = True) -> int:
     """Print why the job ends, and give its exit status. Only a fault in dkm itself shows a traceback."""
+    if isinstance(error, KeyboardInterrupt) and hasattr(args, "checkpoint_every"):
+        error = Stopped(f"stopped by {error} with nothing new to save. Run the same command again")
     if isinstance(error, Stopped):
         message = f"dkm: {error}"
     elif isinstance(error, KeyboardInterrupt):

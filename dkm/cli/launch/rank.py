@@ -18,6 +18,7 @@ import dkm
 from dkm.cli.launch import launchers
 from dkm.cli.launch.ending import explain
 from dkm.cli.launch.signals import EXPLAINED, Signals, die_with_parent
+from dkm.cli.launch.verdict import appoint_witness
 from dkm.errors import DkmError, InputError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ OWN_OPTIONS = ("threads", "memory")  # these may differ between unlike hosts
 
 
 def run_alone(args: argparse.Namespace, job: Job) -> int:
-    signals = Signals(resumable="checkpoint_every" in args)
+    signals = Signals()
     from dkm.comm import Comm
 
     comm = Comm()
@@ -39,9 +40,10 @@ def run_alone(args: argparse.Namespace, job: Job) -> int:
 
 
 def run_joined(launcher: launchers.Launcher, args: argparse.Namespace, job: Job) -> int:
-    signals = Signals(resumable="checkpoint_every" in args)
+    signals = Signals()
     if launcher.name == "dkm":
         die_with_parent()
+        appoint_witness(launcher.rank)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with _deadline(2 * args.timeout):
         comm = _join(launcher)
@@ -63,7 +65,7 @@ def run_joined(launcher: launchers.Launcher, args: argparse.Namespace, job: Job)
     except BaseException as error:
         if not comm.is_shared(error):
             give_up(world.stranded(comm, error))
-        status = comm.broadcast(explain(error, aloud=comm.rank == 0))
+        status = comm.broadcast(explain(error, args, aloud=comm.rank == 0))
     with _deadline(args.timeout):
         heartbeats.close()
         world.leave()

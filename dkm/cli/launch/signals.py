@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dkm.errors import DkmError, InputError, Stopped
+from dkm.errors import DkmError, InputError
 
 if TYPE_CHECKING:
     from dkm.comm import Comm
@@ -26,12 +26,15 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+class Interrupted(KeyboardInterrupt):
+    """Once a plain KeyboardInterrupt has passed through exec(), Python exits by SIGINT whatever we return."""
+
+
 class Signals:
     """Holds back a stop signal until there is a job to interrupt. Repeats are ignored, to let it tidy up."""
 
-    def __init__(self, resumable: bool) -> None:
-        self._resumable = resumable
-        self._received: KeyboardInterrupt | None = None
+    def __init__(self) -> None:
+        self._received: Interrupted | None = None
         self._comm: Comm | None = None
         for number in STOP_SIGNALS:
             signal.signal(number, self._handle)
@@ -51,11 +54,7 @@ class Signals:
             stop = interruption(error)
             if stop is None or (isinstance(error, DkmError) and not isinstance(error, InputError)):
                 raise  # not from a signal, or already says what became of the checkpoint
-            if self._resumable:
-                raise Stopped(
-                    f"stopped by {stop} with nothing new to save. Run the same command again"
-                ) from error
-            raise KeyboardInterrupt(*stop.args) from error
+            raise Interrupted(*stop.args) from error
         finally:
             self._comm = None
             for number in STOP_SIGNALS:
@@ -63,7 +62,7 @@ class Signals:
 
     def _handle(self, number: int, frame: object) -> None:
         if not self._received:
-            self._received = KeyboardInterrupt(signal.Signals(number).name)
+            self._received = Interrupted(signal.Signals(number).name)
             if self._comm:
                 self._comm.interrupt(self._received)
 

@@ -15,7 +15,7 @@ import dkm
 from dkm.cli.launch.hostfile import own_address, place, read_hosts
 from dkm.cli.launch.launchers import OWN_VARIABLE
 from dkm.cli.launch.signals import STOP_SIGNALS, die_with_parent
-from dkm.cli.launch.verdict import verdict
+from dkm.cli.launch.verdict import OBITUARY, verdict
 from dkm.errors import DkmError, InputError
 
 MOST_RANKS_A_HOST = 1024
@@ -48,10 +48,10 @@ def supervise(args: argparse.Namespace, argv: list[str]) -> int:
     ) as mpiexec:
         _forward_signals(mpiexec)
         try:
-            chatter = _relay(mpiexec, output, errors)
+            chatter, dead = _relay(mpiexec, output, errors)
         finally:
             mpiexec.kill()
-    return verdict(mpiexec.returncode, chatter, hosts, args.timeout)
+    return verdict(mpiexec.returncode, chatter, dead[0] if dead else None, args.timeout)
 
 
 def find_mpiexec() -> str:
@@ -90,10 +90,10 @@ def _forward_signals(mpiexec: subprocess.Popen[bytes]) -> None:
         signal.signal(number, forward)
 
 
-def _relay(mpiexec: subprocess.Popen[bytes], output: int, errors: int) -> str:
-    """Pass on what the ranks print until the launcher ends. Returns what it printed itself."""
+def _relay(mpiexec: subprocess.Popen[bytes], output: int, errors: int) -> tuple[str, list[int]]:
+    """Pass on what the ranks print until the launcher ends. Gives its own words, and who ended in turn."""
     assert mpiexec.stdout
-    chatter = bytearray()
+    chatter, dead = bytearray(), list[int]()
     with selectors.DefaultSelector() as selector:
         selector.register(output, selectors.EVENT_READ, sys.stdout.buffer)
         selector.register(errors, selectors.EVENT_READ, sys.stderr.buffer)
@@ -102,12 +102,13 @@ def _relay(mpiexec: subprocess.Popen[bytes], output: int, errors: int) -> str:
             ended = mpiexec.poll() is not None
             ready = selector.select(0 if ended else 0.02)
             if ended and not ready:
-                return chatter.decode(errors="replace")
+                return chatter.decode(errors="replace"), dead
             for source, _ in ready:
                 if not (data := os.read(source.fd, 1 << 16)):
                     selector.unregister(source.fileobj)
                 elif source.data:
-                    source.data.write(data)
+                    dead += map(int, OBITUARY.findall(data))
+                    source.data.write(OBITUARY.sub(b"", data))
                     source.data.flush()
                 else:
                     chatter += data
