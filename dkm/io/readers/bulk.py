@@ -15,8 +15,10 @@ def read(data: bytes, dialect: Dialect, layout: Layout, request: Request, out: n
     plain = {at for at in numeric if layout.spellings[at].decimal == "."}
     data = _regular(data, dialect)
     # Where some cell is "?" or is padded, the numbers are split as text and converted afterwards.
-    columns = data and (_split(data, dialect, plain, len(out)) or _split(data, dialect, set(), len(out)))
-    if not columns or any((spare != "").any() for spare in columns[len(layout.names) :]):
+    columns = (
+        (_split(data, dialect, plain, len(out)) or _split(data, dialect, set(), len(out))) if data else []
+    )
+    if len(columns) < len(layout.names) or any((spare != "").any() for spare in columns[len(layout.names) :]):
         return None
     numbers = {at: _numbers(columns[at], layout.spellings[at]) for at in numeric}
     parsed = {at: column for at, column in numbers.items() if column is not None}
@@ -30,7 +32,7 @@ def read(data: bytes, dialect: Dialect, layout: Layout, request: Request, out: n
 
 def _regular(data: bytes, dialect: Dialect) -> bytes:
     """As UTF-8 with single separators, or nothing if Polars would split it differently."""
-    if dialect.encoding != "utf-8":
+    if dialect.encoding not in ("ascii", "utf-8"):
         data = data.decode(dialect.encoding, "backslashreplace").encode()
     if b'"' in data:
         padded = (

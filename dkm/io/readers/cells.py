@@ -15,11 +15,11 @@ _MISSING = frozenset(word.casefold() for word in (*MISSING, "\N{EN DASH}", "\N{E
 
 _MEASURE = r"(?:[nμumcdhkMGT]?(?:g|m|s|[lL]|Hz|Wh?|V|Pa|J|mol|bar|cal|Hg)|[kMGT]i?B|°[CF]?|%|ppm|lbs?|oz|ft"
 _MEASURE += r"|in|mi|mph|mmHg|dB|h|hrs?|min|sec|days?|yrs?|years?|[$€£¥]|EUR|USD|GBP|CHF)[23]?"
-UNIT = re.compile(rf"{_MEASURE}(?:/{_MEASURE})?")
+_UNIT = re.compile(rf"{_MEASURE}(?:/{_MEASURE})?")
 _SPELT = re.compile(
     r"(?P<open>\()?(?P<sign>[-+])?(?P<currency>[$€£¥])? ?(?P<inner_sign>-)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)(?P<exponent>[eEdD][-+]?\d+)?"
-    rf"(?P<last_sign>-)? ?(?P<unit>{UNIT.pattern})?(?(open)\))"
+    rf"(?P<last_sign>-)? ?(?P<unit>{_UNIT.pattern})?(?(open)\))"
 )
 _DIGITS = re.compile(
     r"(?P<whole>\d*|[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}(?=\.|$))"
@@ -94,6 +94,10 @@ def is_word(cell: Cell) -> bool:
     return not is_number(cell) and not is_missing(cell)
 
 
+def is_unit(text: str) -> bool:
+    return bool(_UNIT.fullmatch(unicodedata.normalize("NFKC", text))) or text[0] + text[-1] in ("[]", "()")
+
+
 def number(cell: Cell, spelling: Spelling) -> float:
     """NaN for a missing value. A ValueError says what is wrong with the cell, and the cure."""
     if not isinstance(cell, str):
@@ -116,6 +120,13 @@ def number(cell: Cell, spelling: Spelling) -> float:
         f"could be {spelt.as_decimal:g} or {spelt.as_grouped:g}; save the file with decimal points, "
         "commas between fields and no thousands separators"
     )
+
+
+def number_or_nan(cell: Cell, spelling: Spelling) -> float:
+    try:
+        return number(cell, spelling)
+    except ValueError:
+        return math.nan
 
 
 def plain_numbers(cells: Sequence[Cell]) -> list[float] | None:

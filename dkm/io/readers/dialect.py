@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io.readers import cells, grid
+from dkm.io.readers import cells, grid, heading
 from dkm.io.readers.grid import Row
 
 _SEPARATORS = "\t;|,"  # the rarer inside a field, the earlier
@@ -79,30 +79,28 @@ class Dialect(NamedTuple):
 
 
 def sniff(path: str, encoding: str, data: bytes) -> Dialect:
-    if data[:4].lower() == b"sep=" and data[5:6] in b"\r\n" and data[4:5].decode("latin-1") in _SEPARATORS:
+    """The first separator that sets numbers apart, unless white space does that better."""
+    if data[:4].lower() == b"sep=" and data[4:5].decode("latin-1") in _SEPARATORS and data[5:6].isspace():
         return _measured(Dialect(path, encoding, data[4:5].decode()), data)[0]
     spaced, spaced_rows = _measured(Dialect(path, encoding, " "), data)
+    spaced_words = _share_of_words(spaced_rows) if spaced.fields > 1 else 1
+    wordy = Dialect(path, encoding, "\t", 1)  # if no separator finds a number
     for separator in _SEPARATORS:
         if separator.encode() not in data:
             continue
         dialect, body = _measured(Dialect(path, encoding, separator), data)
-        if dialect.fields < 2 or _splits_badly(body, separator):
+        if dialect.fields < 2 or _only_pads(body, separator):
             continue
-        if separator == "," and _is_one_column(dialect, data):
+        words = _share_of_words(body)
+        if words == 1:
+            wordy = dialect
+        elif separator == "," and _is_one_column(dialect, data):
             return Dialect(path, encoding, ";", 1)
-        if (
-            separator in "\t,"
-            and spaced.fields > 1
-            and _share_of_words(spaced_rows) == 0 < _share_of_words(body)
-        ):
-            break
-        if separator == "\t" and _is_aligned(dialect, spaced, data):
-            break
-        if _share_of_words(body) < 1 or _share_of_words(spaced_rows) == 1:
+        elif spaced_words == 0 < words or (separator == "\t" and _is_aligned(dialect, spaced, data)):
+            return spaced
+        else:
             return dialect
-    return (
-        spaced if spaced.fields > 1 and _share_of_words(spaced_rows) < 1 else Dialect(path, encoding, "\t", 1)
-    )
+    return spaced if spaced_words < 1 else wordy
 
 
 def _head(dialect: Dialect, data: bytes) -> list[Row]:
@@ -115,8 +113,8 @@ def _head(dialect: Dialect, data: bytes) -> list[Row]:
 def _measured(dialect: Dialect, data: bytes) -> tuple[Dialect, list[Row]]:
     rows = _head(dialect, data)
     rows = [row for row in rows if not str(row.cells[0]).startswith("#")] or rows
-    body = grid.last_with_numbers(rows) or rows
-    return dialect._replace(fields=grid.usual_width(body) if body else 0), body
+    body = heading.last_with_numbers(rows) or rows
+    return dialect._replace(fields=heading.usual_width(body) if body else 0), body
 
 
 def _share_of_words(rows: list[Row]) -> float:
@@ -124,7 +122,7 @@ def _share_of_words(rows: list[Row]) -> float:
     return sum(map(cells.is_word, values)) / len(values) if values else 1
 
 
-def _splits_badly(rows: list[Row], separator: str) -> bool:
+def _only_pads(rows: list[Row], separator: str) -> bool:
     """Tabs that only pad the fields after a comma or a semicolon."""
     return separator == "\t" and all(str(row.cells[0]).endswith((",", ";")) for row in rows)
 

@@ -37,36 +37,24 @@ class _Stored(NamedTuple):
 
 def survey(path: str, selection: Selection, threads: int) -> Source:
     with reading(path, *_FAULTS), _open(path) as file:
-        roles = (selection.class_column, selection.id_column or selection.fitted_id, selection.weight_column)
-        beside = {name: _absolute(name) for name in roles if name and _is_array(file.get(name))}
-        fitted = (
-            selection.fitted_dataset
-            if selection.fitted_dataset and selection.fitted_dataset in file
-            else None
-        )
-        table = _table(path, file, selection.dataset or fitted, set(beside.values()))
-        rows = len(file[table[0]])
+        roles = (selection.class_column, selection.id_column, selection.weight_column)
+        asked = {_absolute(name): name for name in roles if name and _is_array(file.get(name))}
+        table = _table(path, file, selection.dataset, set(asked))
+        first = file[table[0]]
         fields: list[tuple[Field, _Stored]] = []
         for location in table:
-            alone = len(table) == 1 and file[location].ndim > 1
-            fields += _fields(path, file[location], location, "" if alone else posixpath.basename(location))
+            name = "" if first.ndim > 1 else asked.get(location, posixpath.basename(location))
+            fields += _fields(path, file[location], location, name)
         sibling = posixpath.join(posixpath.dirname(table[0]), "id")
-        if sibling not in (*table, *beside.values()) and getattr(file.get(sibling), "shape", ()) == (rows,):
-            beside["id"] = sibling
-        for name, location in beside.items():
-            dataset = file[location]
-            if location in table and name == posixpath.basename(location):
-                continue
-            if dataset.shape not in ((rows,), (rows, 1)) or dataset.dtype.names:
-                raise InputError(
-                    f"{path}: {name} has shape {dataset.shape}, not one value for each of {rows} rows"
-                )
-            fields += [(f._replace(aside=True), at) for f, at in _fields(path, dataset, location, name)]
+        if getattr(file.get(sibling), "shape", ()) == (len(first),):
+            asked.setdefault(sibling, "id")
+        for location, name in asked.items():
+            if location not in table:
+                fields.append(_beside(path, file[location], location, name, len(first)))
         layout, stored = zip(*fields, strict=True)
-        first = file[table[0]]
         extent = _extent(first) if stored[0] == _Stored(table[0]) else None
         columns = arrays.columns(layout, () if layout[0].name else _names(first, layout[0].width))
-    return Source(path, rows, columns, partial(_parts, path, layout, stored, extent), extent=extent)
+        return Source(path, len(first), columns, partial(_parts, path, layout, stored, extent), extent=extent)
 
 
 def is_result(path: str) -> bool:
@@ -149,6 +137,13 @@ def _fields(path: str, dataset: h5py.Dataset, location: str, name: str) -> list[
     packing = packing_of(dataset)
     dtype = packing.dtype if packing else np.dtype(dataset.dtype.base.str)
     return [(Field(name, dtype, dataset.shape[1:] + dataset.dtype.shape), _Stored(location, None, packing))]
+
+
+def _beside(path: str, dataset: h5py.Dataset, location: str, name: str, rows: int) -> tuple[Field, _Stored]:
+    if dataset.shape not in ((rows,), (rows, 1)) or dataset.dtype.names:
+        raise InputError(f"{path}: {name} has shape {dataset.shape}, not one value for each of {rows} rows")
+    ((field, stored),) = _fields(path, dataset, location, name)
+    return field._replace(aside=True), stored
 
 
 def _names(dataset: h5py.Dataset, width: int) -> tuple[str, ...]:

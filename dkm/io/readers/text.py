@@ -6,6 +6,7 @@ Then any rank can find its own rows, and threads can parse pieces side by side.
 
 import codecs
 import gzip
+import re
 import shutil
 import tempfile
 import zlib
@@ -20,7 +21,7 @@ import numpy as np
 
 from dkm.errors import InputError
 from dkm.io.ahead import ahead
-from dkm.io.readers import cells, grid
+from dkm.io.readers import cells, grid, heading
 from dkm.io.readers.dialect import Dialect, sniff
 from dkm.io.readers.grid import Layout, Row
 from dkm.io.readers.source import Column, Extras, Part, Request, Source, check_complete, reading
@@ -28,9 +29,10 @@ from dkm.io.table import Selection
 
 PIECE_BYTES = 2 << 20
 BULK_BYTES = 200_000  # below this, Python has parsed a file before Polars has been imported
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]|\0{40}")
 _LONGEST_ROW = 64 << 20
 # What Windows saves text in. Among all the encodings there are, a few letters would often fit a stranger.
-_ENCODINGS = ("utf-8", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "utf-16-le", "utf-16-be")
+_ENCODINGS = ("utf-8", "cp1252", "cp1251", "cp932", "gb18030", "utf-16-le", "utf-16-be")
 
 
 class _Piece(NamedTuple):
@@ -50,35 +52,46 @@ def survey(path: str, selection: Selection, threads: int) -> Source:
     with _opened(path) as file:
         cuts = _cuts(path, file)
         head = next(cuts, b"")
-        encoding = _encoding(head)
-        dialect = sniff(path, encoding or "utf-8", b"".join(head.splitlines(True)[: 2 * grid.SAMPLE_ROWS]))
+        lines = head.splitlines(keepends=True)
+        dialect = sniff(path, _encoding(head), b"".join(lines[: 2 * grid.SAMPLE_ROWS]))
         layout = _layout(dialect, head)
         if layout is None:
             return Source.empty(path)
-        offset = sum(map(len, head.splitlines(True)[: layout.first_line - 1]))
-        head = last = head[offset:]
-        pieces, line = [], layout.first_line
-        jobs = (partial(_counted, dialect, data) for data in chain([head], cuts) if data)
-        for data, lines, rows in ahead(jobs, threads, threads):
-            if encoding is None and (encoding := _encoding(data)):
-                dialect = dialect._replace(encoding=encoding)
-            rows = sum(1 for _ in dialect.rows(_ended(data), line)) if rows is None else rows
-            if rows:
-                pieces.append(_Piece(offset, len(data), line, rows))
-                last = data
-            offset, line = offset + len(data), line + lines
-    notes = layout.notes
-    sample = list(islice(dialect.rows(head, layout.first_line), grid.SAMPLE_ROWS))
-    if pieces:
-        tail = _tail(dialect, last, pieces[-1].first_line)
-        if footer := layout.footer(tail, whole=len(tail) == sum(piece.rows for piece in pieces)):
-            notes += (layout.footer_note(tail[-footer]),)
-            pieces[-1] = pieces[-1]._replace(rows=pieces[-1].rows - footer)
-    text, count = _Text(dialect, layout, tuple(pieces)), sum(piece.rows for piece in pieces)
-    columns = tuple(
-        _evidence(text, count, at, column) for at, column in enumerate(layout.columns(sample[:count]))
-    )
+        offset = sum(map(len, lines[: layout.first_line - 1]))
+        head = head[offset:]
+        dialect, pieces, last = _index(dialect, chain([head], cuts), offset, layout.first_line, threads)
+    if not pieces:
+        return Source.empty(path)
+
+    notes, count = layout.notes, sum(piece.rows for piece in pieces)
+    tail = _tail(dialect, last, pieces[-1].first_line)
+    if footer := layout.footer(tail, whole=len(tail) == count):
+        notes += (layout.footer_note(tail[-footer]),)
+        pieces[-1] = pieces[-1]._replace(rows=pieces[-1].rows - footer)
+        count, tail = count - footer, tail[:-footer]
+    text = _Text(dialect, layout, tuple(pieces))
+    seen = list(islice(dialect.rows(head, layout.first_line), min(count, grid.SAMPLE_ROWS)))
+    columns = layout.columns(seen if len(seen) == count else seen + tail)
+    if len(seen) < count:
+        columns = tuple(_followed(text, count, at, column) for at, column in enumerate(columns))
     return Source(path, count, columns, partial(_parts, text), parsed=True, notes=notes)
+
+
+def _index(
+    dialect: Dialect, cuts: Iterator[bytes], offset: int, line: int, threads: int
+) -> tuple[Dialect, list[_Piece], bytes]:
+    """The dialect with its encoding settled, the pieces that have rows, and the last one's bytes."""
+    pieces, last = [], b""
+    jobs = (partial(_counted, dialect, data) for data in cuts if data)
+    for data, lines, rows in ahead(jobs, threads, threads):
+        if dialect.encoding == "ascii":
+            dialect = dialect._replace(encoding=_encoding(data))
+        rows = sum(1 for _ in dialect.rows(data, line)) if rows is None else rows
+        if rows:
+            pieces.append(_Piece(offset, len(data), line, rows))
+            last = data
+        offset, line = offset + len(data), line + lines
+    return dialect, pieces, last
 
 
 @contextmanager
@@ -91,20 +104,20 @@ def _opened(path: str) -> Iterator[IO[bytes]]:
         file.seek(0)
         start = file.read(4096)
         file.seek(0)
-        if b"\0" in start[:16] or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            encoding = _encoding(start) or ""
-            if not encoding.startswith("utf-16"):
-                raise InputError(f"{path} is not HDF5, text, Parquet, NumPy or Excel, or it is damaged")
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start[:16].count(0) == 8:
+            encoding = _encoding(start)
             wide, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(codecs.EncodedFile(wide, "utf-8", encoding), file)
             file.seek(0)
+        if len(_CONTROL.findall(file.read(4096))) > 20:
+            raise InputError(f"{path} is not HDF5, text, Parquet, NumPy or Excel, or it is damaged")
+        file.seek(0)
         yield file
 
 
-def _encoding(data: bytes) -> str | None:
-    """None as long as the text is plain ASCII, which every encoding reads alike."""
+def _encoding(data: bytes) -> str:
     if data.isascii() and b"\0" not in data[:16]:
-        return None
+        return "ascii"
     import chardet
 
     telling = data if b"\0" in data[:16] else b"\n".join(x for x in data.splitlines() if not x.isascii())
@@ -129,12 +142,8 @@ def _cuts(path: str, file: IO[bytes]) -> Iterator[bytes]:
         yield b"".join((data, *rest))
 
 
-def _ended(data: bytes) -> bytes:
-    return data if data.endswith(b"\n") else data + b"\n"
-
-
 def _counted(dialect: Dialect, data: bytes) -> tuple[bytes, int, int | None]:
-    return data, *dialect.measure(_ended(data))
+    return data, *dialect.measure(data if data.endswith(b"\n") else data + b"\n")
 
 
 def _layout(dialect: Dialect, head: bytes) -> Layout | None:
@@ -143,7 +152,7 @@ def _layout(dialect: Dialect, head: bytes) -> Layout | None:
     rows = [row for row in records[len(comments) :] if not dialect.is_comment(row)]
     if not rows:
         return None
-    layout = grid.find_layout(dialect.path, "line", rows, dialect.separator)
+    layout = heading.find_layout(dialect.path, "line", rows, dialect.separator)
     if comments and not any(layout.names):  # numpy.savetxt writes its header as a comment
         first, *others = map(cells.label, comments[-1].cells)
         names = [first.lstrip("# "), *others] if first.strip("#") or dialect.separator != " " else others
@@ -168,9 +177,9 @@ def _tail(dialect: Dialect, data: bytes, first_line: int) -> list[Row]:
     return list(dialect.rows(b"".join(lines[skipped:]), first_line + skipped))
 
 
-def _evidence(text: _Text, rows: int, at: int, column: Column) -> Column:
+def _followed(text: _Text, rows: int, at: int, column: Column) -> Column:
     """A column that starts empty is followed until it has values."""
-    if column.numbers or column.words or rows <= grid.SAMPLE_ROWS:
+    if column.numbers or column.words:
         return column
     for part in _parts(text, range(rows), Request((), ids=at), 0):
         found = part.read(np.empty((part.rows, 0))).ids

@@ -7,7 +7,7 @@ from itertools import islice
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from dkm.errors import InputError
-from dkm.io.readers import grid
+from dkm.io.readers import grid, heading
 from dkm.io.readers.cells import Cell
 from dkm.io.readers.grid import Layout, Row
 from dkm.io.readers.source import Part, Request, Source, check_complete, listing, reading
@@ -21,7 +21,7 @@ def survey(path: str, selection: Selection, threads: int) -> Source:
     rows = list(_rows(sheet))
     if not rows:
         return Source.empty(path)
-    layout = grid.find_layout(path, "row", rows[: grid.SAMPLE_ROWS])
+    layout = heading.find_layout(path, "row", rows[: grid.SAMPLE_ROWS])
     data = [row for row in rows if row.line >= layout.first_line]
     count = len(data) - layout.footer(data, whole=True)
     notes = layout.notes + tuple(map(layout.footer_note, data[count : count + 1]))
@@ -33,12 +33,14 @@ def _choose(path: str, book: CalamineWorkbook, asked: str | None) -> CalamineShe
     if asked is not None:
         if asked not in book.sheet_names:
             raise InputError(f"{path} has no sheet {asked!r}; it has {listing(book.sheet_names)}")
-        return book.get_sheet_by_name(asked)
+        return book.get_sheet_by_name(asked, load_merged_cells=False)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(name) for name in visible or book.sheet_names]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in visible or book.sheet_names]
     if len(sheets) == 1:
         return sheets[0]
-    lengths = [len(grid.last_with_numbers(list(islice(_rows(sheet), grid.SAMPLE_ROWS)))) for sheet in sheets]
+    lengths = [
+        len(heading.last_with_numbers(list(islice(_rows(sheet), grid.SAMPLE_ROWS)))) for sheet in sheets
+    ]
     # A sheet of notes may hold a figure or two.
     tables = [sheet for sheet, length in zip(sheets, lengths, strict=True) if length >= min(2, max(lengths))]
     if len(tables) > 1:
@@ -61,7 +63,7 @@ def _cell(value: object) -> Cell:
 
 def _parts(layout: Layout, name: str, rows: range, request: Request, step: int) -> Iterator[Part]:
     with reading(layout.path, CalamineError), CalamineWorkbook.from_path(layout.path) as book:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     data = islice((row for row in _rows(sheet) if row.line >= layout.first_line), rows.start, rows.stop)
     for start in rows[::step]:
         run = list(islice(data, step))
