@@ -5,11 +5,11 @@ import numpy as np
 from dkm import exact
 from dkm.kernels import team
 from dkm.kernels.grid import label_directly
-from dkm.kernels.totals import Ledger
+from dkm.kernels.totals import Ledger, add_points
 from dkm.local import LocalPoints, add_up
 from dkm.screens import choose_screen
 
-_NO_LEDGER, _NO_TOTALS = Ledger(np.empty((0, 0)), np.empty((0, 0))), np.empty((0, 0), np.int64)
+_NO_LEDGER, _NO_TOTALS = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64)), np.empty((0, 0), np.int64)
 _DIRECT_WORK = (
     400_000  # rows x centres x features, below which setting up a screen takes longer than it saves
 )
@@ -41,9 +41,15 @@ class Assignment:
         """Relabel, and return this rank's totals. Change neither them nor `centres`."""
         if self._last is not None and np.array_equal(self._last[0], centres):
             return self._last[1]
-        self._screen.aim(centres, self._last is None)
+        fresh = self._last is None
+        self._screen.aim(centres, fresh)
+        # The first pass adds every row, which a plain sweep does faster.
+        workers = [(_NO_TOTALS, scratch) for _, scratch in self._workers] if fresh else self._workers
         for span, rows in self._local.blocks():
-            self._screen.label(span, rows, self.labels[span], self._ledger, self._workers)
+            self._screen.label(span, rows, self.labels[span], self._ledger, workers)
+            if fresh and self._ledger is not _NO_LEDGER:
+                adders = [(totals, scratch.point) for totals, scratch in self._workers[: self._local.sweep_threads()]]
+                team.run(add_points, (rows, self.labels[span], False, self._ledger), adders)
         self._last = centres, add_up(self._workers)
         return self._last[1]
 
@@ -56,7 +62,7 @@ def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
         return assignment.labels
     labels = local.shard.per_row(np.int32)
     for span, rows in local.blocks():
-        label_directly(rows, centres, labels[span], local.room())
+        label_directly(rows, centres, np.arange(len(centres), dtype=np.int32), labels[span], local.room())
     return labels
 
 

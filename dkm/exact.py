@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from dkm.kernels.team import aligned
-from dkm.kernels.totals import BASE, BIAS, CARRY, DIGIT, PLACE, SHRINK, TALLY, Ledger, divide
+from dkm.kernels.totals import BASE, BIAS, CARRY, DIGIT, PLACE, SHRINK, TALLY, Ledger, add_values, divide
 
 # A sum keeps 40 bits of the smallest value that is not 0, and from 64 to 220 bits of the largest.
 _BITS_OF_SMALLEST, _FEWEST_BITS, _MOST_BITS = 40, 64, 220
-_PLACES = np.arange(1, TALLY)
+_PLACES, _ONE = np.arange(1, TALLY), np.ones(1)
 
 
 def digit_bits(count: int) -> int:
@@ -20,7 +20,7 @@ def digit_bits(count: int) -> int:
 def ruler(largest: float, count: int) -> np.ndarray:
     """For a tally of up to `count` numbers from 0 to `largest`."""
     bits, top = digit_bits(count), max(math.frexp(largest)[1], -1000)
-    lines = np.zeros((6, TALLY))
+    lines = aligned((6, TALLY), np.float64)
     lines[SHRINK], lines[BASE], lines[BIAS] = math.ldexp(1, -top), 1 << bits, 2.0**52
     lines[DIGIT, :-1] = np.ldexp(1.0, bits * _PLACES)
     lines[CARRY, 1:-1] = lines[DIGIT, :-2]
@@ -38,7 +38,10 @@ def ledger(largest: np.ndarray, heaviest: float, spread_bits: int, count: int) -
     bits = digit_bits(count)
     limbs = -(-min(max(spread_bits + _BITS_OF_SMALLEST, _FEWEST_BITS), _MOST_BITS) // bits)
     units = np.frexp(largest * heaviest)[1] - bits * np.arange(1, limbs + 1)[:, None]
-    return Ledger(np.ldexp(1.5, np.maximum(units + 52, -1020)), ruler(heaviest, count))
+    rounders = np.ldexp(1.5, np.maximum(units + 52, -1020), out=aligned(units.shape, np.float64))
+    weights, one = ruler(heaviest, count), aligned((1, TALLY), np.int64)
+    add_values(_ONE, np.empty(0, np.int32), weights, one)
+    return Ledger(rounders, weights, one[0])
 
 
 def octaves(largest: np.ndarray | float, smallest: np.ndarray | float) -> int:

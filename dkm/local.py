@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from dkm import exact
 from dkm.kernels import team
-from dkm.kernels.grid import Grid
 from dkm.kernels.rows import STEP, Rows, fetch_points, find_extremes, find_squares
 from dkm.kernels.totals import Ledger, add_points
 from dkm.shard import ROW_TYPES, Shard
@@ -44,13 +44,14 @@ class LocalPoints:
         self.rows, self.features = shard.rows, shard.features
         self.anchor, self.scale = pad(anchor), pad(scale)
         self.width = len(self.anchor)
-        self.grid: Grid | None = None  # a resident shard is rounded once for all its passes
+        self.rounded: Any = None  # the screens keep their copy of a resident shard here
 
     def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights
         raw, weights = values.view(np.uint8), weights.view()
         raw.flags.writeable = weights.flags.writeable = False  # to numba these are other types
-        return Rows(raw, kind, self.features, self.anchor, self.scale, self.angular, weights)
+        ahead = 2048 // raw.shape[1] + 1
+        return Rows(raw, kind, self.features, values.itemsize, ahead, self.anchor, self.scale, self.angular, weights)
 
     def blocks(self) -> Iterator[tuple[slice, Rows]]:
         for block in self.shard.blocks():

@@ -12,7 +12,6 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Ints2, Ints3, Longs, Longs2, inline, kernel
 from dkm.kernels.lanes import (
-    Vector,
     bits,
     cast,
     claims,
@@ -21,28 +20,29 @@ from dkm.kernels.lanes import (
     lowest_bit,
     maximum,
     minimum,
+    on_stack,
+    prefetch,
     reinterpret,
     splat,
     store,
     total,
     where,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, request, square, weight
-from dkm.kernels.tiles import PANEL, TILE, dots, gather_tile
+from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, request, square, weight
+from dkm.kernels.tiles import PANEL, TILE, add_word, begin, gather_tile
 from dkm.kernels.totals import Ledger, transfer
 
 RADIUS = 32000.0  # steps; half a squared distance then fits int32, up to a million features
-NEVER = 2**31 - 1  # the score of the padding after the last centre
+NEVER = 2**31 - 1  # above every score
 MOVED = 1 << 30  # marks the label of a centre that lies outside the ball
+TAG, HALF_NORM = range(2)  # the lines of `lanes`
+AGENDA = 2 * RUN  # worked off when longer; one more tile can add TILE x (k + 2)
 _ROUNDER = 1.5 * 2.0**52
 
 
 class Grid(NamedTuple):
     origin: Doubles
     steps: float  # per unit of distance
-    tiles: Ints3  # the block's rows, if they are kept
-    outside: Longs  # per tile, a bit for each row outside the ball
-    ready: bool  # the tiles are filled
 
 
 class GridCentres(NamedTuple):
@@ -54,12 +54,9 @@ class GridCentres(NamedTuple):
 
 class GridScratch(NamedTuple):
     point: Doubles
-    codes: Ints2  # (row, word)
-    in_order: Ints  # 0, 1, 2, ...
-    tile: Ints2
     scores: Ints2  # (centre, row)
-    lanes: Ints2  # the labels and the |x|^2 / 2 of a tile
-    changes: Ints2  # (row, old label)
+    lanes: Ints2
+    agenda: Ints
 
 
 @inline
@@ -91,41 +88,56 @@ def code_grid_centres(grid: Grid, centres: GridCentres, codes: Ints2) -> None:
         centres.halves[centre], centres.tags[centre] = norm >> 1, tag
 
 
-@inline
-def _fill_tile(rows: Rows, first: int, count: int, grid: Grid, scratch: GridScratch, words: int) -> int:
-    outside = 0
-    for lane in range(count):
-        fetch(rows, first + lane, scratch.point)
-        inside = _snap(scratch.point, grid.origin, grid.steps, scratch.codes, lane) <= RADIUS**2
-        outside |= (not inside) << lane
-    gather_tile(scratch.codes, scratch.in_order, 0, words, scratch.tile)
-    return outside
+@kernel
+def fill_tiles(
+    rows: Rows, grid: Grid, tiles: Ints3, outside: Longs, point: Doubles, codes: Ints2, tile: Ints2, turn: Longs
+) -> None:
+    """`outside` gets, for each tile, a bit for each row outside the ball."""
+    in_order = on_stack(np.int32, TILE)
+    for lane in range(TILE):
+        in_order[lane] = lane
+    for start, stop in claims(turn, len(rows.raw), RUN):
+        for first in range(start, stop, TILE):
+            beyond = 0
+            for lane in range(min(TILE, stop - first)):
+                fetch_before(rows, first + lane, point, first + lane + rows.ahead)
+                beyond |= (not _snap(point, grid.origin, grid.steps, codes, lane) <= RADIUS**2) << lane
+            gather_tile(codes, in_order, np.int64(0), tiles.shape[1], tile)
+            outside[first // TILE] = beyond
+            for w in range(tiles.shape[1]):
+                store(tiles, (first // TILE, w, 0), load(tile, (w, 0), TILE))
 
 
 @inline
-def _rank(leaders: tuple, score: Vector, centre: int, tags: Ints, scores: Ints2) -> tuple:
-    best, second, tag = leaders
-    store(scores, (centre, 0), score)
+def _rank(leaders: tuple, scores: Ints2, tags: Ints, centre: int) -> tuple:
+    (best, second, tag), score = leaders, load(scores, (centre, 0), TILE)
     return minimum(best, score), minimum(second, maximum(best, score)), where(score < best, tags[centre], tag)
 
 
 @inline
-def _screen(tile: Ints2, centres: GridCentres, error: float, scores: Ints2, lanes: Ints2) -> int:
-    """Write each row's likely label. Returns a bit for each row where it is not certain."""
-    norms = splat(np.int32(0), TILE)
-    for w in range(centres.panels.shape[1]):
+def _screen(tiles: Ints3, number: int, centres: GridCentres, error: float, scores: Ints2, lanes: Ints2) -> int:
+    """Score a tile, and write its `lanes`. Returns a bit for each row whose likely label is not certain."""
+    tile, norms = tiles[number], splat(np.int32(0), TILE)
+    for w in range(len(tile)):
         norms = dot(norms, load(tile, (w, 0), TILE), load(tile, (w, 0), TILE), False)
-    never, tags = splat(np.int32(NEVER), TILE), centres.tags
+        prefetch(tiles, (number + 1 + 16 // len(tile), w, 0))
+        prefetch(tiles, (number + 1 + 16 // len(tile), w, TILE // 2))
+    never, ranked = splat(np.int32(NEVER), TILE), np.uint64(0)
     leaders = never, never, splat(np.int32(0), TILE)
-    for panel in range(len(centres.panels)):
-        s, c = dots(tile, centres.panels, panel, centres.halves, False), panel * PANEL
-        leaders = _rank(_rank(leaders, s[0], c, tags, scores), s[1], c + 1, tags, scores)
-        leaders = _rank(_rank(leaders, s[2], c + 2, tags, scores), s[3], c + 3, tags, scores)
-        leaders = _rank(_rank(leaders, s[4], c + 4, tags, scores), s[5], c + 5, tags, scores)
-        leaders = _rank(_rank(leaders, s[6], c + 6, tags, scores), s[7], c + 7, tags, scores)
+    for panel in range(np.uint64(len(centres.panels))):
+        first = panel * np.uint64(PANEL)
+        sums = begin(centres.halves, first)
+        for w in range(np.uint64(len(tile))):
+            sums = add_word(sums, tile, centres.panels[panel], w, False)
+            if ranked < first:  # the products leave half the vector units idle
+                leaders = _rank(leaders, scores, centres.tags, ranked)
+                ranked += np.uint64(1)
+        store(scores, (first, 0), sums)
+    for centre in range(ranked, np.uint64(len(centres.exact))):
+        leaders = _rank(leaders, scores, centres.tags, centre)
     best, second, tag = leaders
-    store(lanes, (0, 0), tag & (MOVED - 1))
-    store(lanes, (1, 0), norms >> 1)
+    store(lanes, (TAG, 0), tag)
+    store(lanes, (HALF_NORM, 0), norms >> 1)
     # With a and b half the squared distances, sqrt(2b) - sqrt(2a) > 2 error is b - a - 2 error^2 > error sqrt(8a).
     near = cast(best + (norms >> 1), np.float32) + 1  # the two halvings lost at most 1
     gap = cast(minimum(second, NEVER - (norms >> 1)) - best, np.float32) - (1 + 2 * error * error)
@@ -133,86 +145,92 @@ def _screen(tile: Ints2, centres: GridCentres, error: float, scores: Ints2, lane
 
 
 @inline
-def _recheck(
-    point: Doubles, centres: Doubles2, scores: Ints2, lanes: Ints2, lane: int, steps: float, error: float
-) -> int:
-    """The exact label, from the centres whose score leaves them a chance. -1 if the point is not finite."""
-    label = likely = lanes[0, lane]
-    least = square(point, centres, label)
-    limit = (np.sqrt(least) * steps + error) ** 2 / 2 - lanes[1, lane]
-    highest_score = int(limit) if limit < NEVER else NEVER
-    for centre in range(len(centres)):
-        if scores[centre, lane] <= highest_score and centre != likely:
-            distance = square(point, centres, centre)
-            if distance < least or (distance == least and centre < label):
-                least, label = distance, centre
-    return label if least < np.inf else -1
+def _list_rivals(scratch: GridScratch, lane: int, outside: bool, error: float, k: int, end: int) -> int:
+    """Append to the agenda the centres whose scores leave them a chance. Returns its new end."""
+    tag, half_norm, limit = scratch.lanes[TAG, lane], scratch.lanes[HALF_NORM, lane], NEVER
+    if tag < MOVED and not outside:
+        reach = np.sqrt(2.0 * (scratch.scores[tag, lane] + half_norm + 1)) + 2 * error
+        limit = int(reach * reach / 2) - half_norm
+    for centre in range(np.uint64(k)):
+        scratch.agenda[np.uint64(end)] = centre
+        end += scratch.scores[centre, np.uint64(lane)] <= limit
+    return end
+
+
+@inline
+def _nearest_of(point: Doubles, centres: Doubles2, rivals: Ints) -> int:
+    """-1 if the point is not finite."""
+    least, label = np.inf, -1
+    for centre in rivals:
+        distance = square(point, centres, np.int64(centre))
+        if distance < least:
+            least, label = distance, centre
+    return label
+
+
+@inline
+def _work_off(
+    rows: Rows, start: int, agenda: Ints, centres: Doubles2, labels: Ints, ledger: Ledger, totals: Longs2, point: Doubles
+) -> None:
+    """An item is a row, counted from `start`, and then ~label, or a count of rivals and those."""
+    at = 0
+    while at < len(agenda):
+        row, count = start + agenda[at], agenda[at + 1]
+        fetch(rows, row, point)
+        label = ~count if count < 0 else _nearest_of(point, centres, agenda[at + 2 : at + 2 + count])
+        if len(totals) and label != labels[row]:
+            transfer(point, weight(rows, row), np.int64(labels[row]), label, ledger, totals)
+        labels[row] = label
+        at += 2 + max(count, 0)
 
 
 @kernel
 def label_on_grid(
     rows: Rows,
-    grid: Grid,
     centres: GridCentres,
+    tiles: Ints3,
+    outsiders: Longs,
     labels: Ints,
-    fresh: bool,
     ledger: Ledger,
     totals: Longs2,
     scratch: GridScratch,
     turn: Longs,
 ) -> None:
-    """Relabel the rows, and move those that change between the totals, if there are any. Fresh rows have no label."""
+    """Relabel the rows, and move those that change between the totals, if there are any."""
     error = np.sqrt(rows.features) * 1.001  # the margin covers all floating-point rounding
-    words, point, lanes, changes = centres.panels.shape[1], scratch.point, scratch.lanes, scratch.changes
+    lanes, agenda = scratch.lanes, scratch.agenda
     for start, stop in claims(turn, len(labels), RUN):
-        changed = 0
+        end = 0
         for first in range(start, stop, TILE):
-            count, number = min(TILE, stop - first), first // TILE
-            if grid.ready:
-                tile, outside = grid.tiles[number], grid.outside[number]
-            else:
-                tile, outside = scratch.tile, _fill_tile(rows, first, count, grid, scratch, words)
-                if len(grid.tiles):
-                    grid.outside[number] = outside
-                    for w in range(words):
-                        store(grid.tiles, (number, w, 0), load(tile, (w, 0), TILE))
+            count, outside = min(TILE, stop - first), outsiders[first // TILE]
             present = (1 << count) - 1
-            doubtful = (_screen(tile, centres, error, scratch.scores, lanes) | outside) & present
-            while doubtful:
-                lane = lowest_bit(doubtful)
-                doubtful &= doubtful - 1
-                fetch(rows, first + lane, point)
-                slack = np.inf if outside >> lane & 1 else error
-                lanes[0, lane] = _recheck(
-                    point, centres.exact, scratch.scores, lanes, lane, grid.steps, slack
-                )
-            moved = present
-            if count == TILE and not len(totals):
-                store(labels, first, load(lanes, (0, 0), TILE))
-                continue
-            if count == TILE and not fresh:
-                moved = bits(load(labels, first, TILE) != load(lanes, (0, 0), TILE))
-            while moved:
-                lane = lowest_bit(moved)
-                moved &= moved - 1
-                row = first + lane
-                changes[changed, 0], changes[changed, 1] = row, -1 if fresh else labels[row]
-                labels[row] = lanes[0, lane]
-                changed += 1
-                request(rows, row)
-        for change in range(changed if len(totals) else 0):
-            row = changes[change, 0]
-            fetch(rows, row, point)
-            transfer(point, weight(rows, row), changes[change, 1], labels[row], ledger, totals)
+            doubtful = (_screen(tiles, first // TILE, centres, error, scratch.scores, lanes) | outside) & present
+            if count < TILE:
+                changed = present
+            elif len(totals):
+                changed = bits(load(labels, first, TILE) != load(lanes, (TAG, 0), TILE))
+            else:
+                changed = 0
+                store(labels, first, load(lanes, (TAG, 0), TILE))
+            # Rows that need their raw values wait on an agenda while memory delivers them.
+            waiting = changed | doubtful
+            while waiting:
+                lane = lowest_bit(waiting)
+                waiting &= waiting - 1
+                request(rows, first + lane)
+                agenda[end], agenda[end + 1] = first + lane - start, ~lanes[TAG, lane]
+                if doubtful >> lane & 1:
+                    last = _list_rivals(scratch, lane, outside >> lane & 1 != 0, error, len(centres.exact), end + 2)
+                    agenda[end + 1], end = last - end - 2, last - 2
+                end += 2
+            if end > AGENDA or first + TILE >= stop:
+                _work_off(rows, start, agenda[:end], centres.exact, labels, ledger, totals, scratch.point)
+                end = 0
 
 
 @kernel
-def label_directly(rows: Rows, centres: Doubles2, labels: Ints, point: Doubles) -> None:
-    """For so few rows that a screen would not pay. -1 marks a point that is not finite."""
+def label_directly(rows: Rows, centres: Doubles2, everyone: Ints, labels: Ints, point: Doubles) -> None:
+    """For so few rows that a screen would not pay."""
     for row in range(len(labels)):
         fetch(rows, row, point)
-        least, labels[row] = np.inf, -1
-        for centre in range(len(centres)):
-            distance = square(point, centres, centre)
-            if distance < least:
-                least, labels[row] = distance, centre
+        labels[row] = _nearest_of(point, centres, everyone)

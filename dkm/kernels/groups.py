@@ -1,312 +1,325 @@
 """The screen for many features and many centres: bounds per group of centres (Yinyang, Ding et al. 2015).
 
 Each row keeps an upper bound on the distance to its centre, and per group a lower bound on the distance to
-the others. Only where they cross is a group scanned, in int8 or int16. With x and c measured from an origin,
-X and C their roundings, and e the length of a rounding error, x.c <= X.C + e(x) |c| + |X| e(c). That gives a
-floor under each squared distance, and a centre whose floor reaches the row's own is measured in float64.
+the others. Only where they cross is a group scanned for floors. A centre whose floor lies under the row's
+lowest ceiling is a candidate, and float64 decides if more than one is left.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import (
-    Doubles,
-    Doubles2,
-    Floats,
-    Floats2,
-    Ints,
-    Ints2,
-    Ints3,
-    Longs,
-    Longs2,
-    inline,
-    kernel,
+from dkm.kernels.build import Doubles, Doubles2, Floats, Floats2, Ints, Ints2, Ints3, Longs, Longs2, inline, kernel
+from dkm.kernels.floors import (
+    ERROR,
+    FACTS,
+    FAR,
+    LENGTH,
+    SQUARE,
+    TINY,
+    UNIT,
+    WIDE,
+    Coding,
+    floor_under,
+    lower_ceiling,
+    round_point,
 )
 from dkm.kernels.lanes import (
     Vector,
     bits,
     cast,
     claims,
-    highest,
+    dot,
     load,
     lowest_bit,
-    magnitude,
     maximum,
     minimum,
-    multiply_add,
-    reinterpret,
+    prefetch,
     splat,
     sqrt,
     store,
     total,
     where,
 )
-from dkm.kernels.rows import STEP, Rows, fetch, request, square, weight
-from dkm.kernels.tiles import PANEL, TILE, dots, gather_tile
+from dkm.kernels.rows import STEP, Rows, fetch, fetch_before, square, weight
+from dkm.kernels.tiles import PANEL, TILE, add_word, begin, gather_tile
 from dkm.kernels.totals import Ledger, transfer
 
-WIDE = 16  # float32 features at a time
-SQUARE, UNIT, LENGTH, ERROR, SLOT, REACH = range(6)  # facts about a rounded point; the last two of rows only
-FACTS = 6
-# Bounds are float32, in units that keep them far from overflow; each operation rounds them the safe way.
-FAR = 2.0**60
-_UP, _DOWN, _TINY = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21), np.float32(2.0**-40)
-_ROUNDER = np.float32(1.5 * 2**23)
+SLOT, CEILING = FACTS, FACTS + 1  # what a pass adds to a row's facts: its own centre, and the lowest ceiling yet
+_BOUND, _SECOND, _BEST = range(3)  # after a scan, its results replace the tile's facts
+MOST_CANDIDATES = 16
+_FOUR_SHIFTS = np.uint32(0x80808080)
+_UP, _DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)  # float32 bounds round the safe way
 
 
 class Groups(NamedTuple):
     """The centres, in slots. Each run of `size` slots is a group."""
 
     exact: Doubles2
-    origin: Doubles
-    units: float  # of the bounds, per unit of distance
+    coding: Coding
     size: int
     members: Ints  # slot -> centre
     slots: Ints  # centre -> slot
-    in_bytes: bool
+    homes: Ints  # slot -> group
+    codes: Ints2  # (slot, word)
     panels: Ints3
-    starts: Ints
+    starts: Ints  # undo the shift of the rows' bytes
     facts: Floats2  # (slot, fact)
     drifts: Floats  # of each centre since the last pass
     group_drifts: Floats
 
 
+class Piece(NamedTuple):
+    """What is kept of each row."""
+
+    codes: Ints2
+    facts: Floats2
+    labels: Ints
+    upper: Floats
+    lower: Floats2  # (row, group)
+
+
 class GroupScratch(NamedTuple):
+    """A `line` is a row's position in the run that the thread has claimed."""
+
     point: Doubles
-    floats: Floats
-    codes: Ints2  # (active row, word), with the facts in the last WIDE words so that a tile carries them
-    facts: Floats2  # the same memory
+    facts: Floats2  # (line, fact)
+    fact_words: Ints2  # the same memory
     tile: Ints2
-    tile_facts: Floats2  # its last lines
-    floors: Floats2  # (slot in the group, row)
-    active: Ints  # rows whose bounds cross
-    before: Ints  # their labels before this pass
-    squares: Doubles  # to their present centres
-    listed: Ints  # those of them that need the group at hand
-    counts: Longs  # groups scanned and centres measured, summed over rows
+    tile_facts: Floats2
+    tile_fact_words: Ints2
+    floors: Floats2  # (slot in the group, lane)
+    active: Ints  # lines whose bounds cross
+    listed: Ints  # those of them that need the step at hand
+    counts: Ints  # of each line's candidates
+    candidates: Ints2  # (line, number) -> slot
+    candidate_floors: Floats2
+    work: Longs  # groups scanned and centres measured, summed over rows
 
 
 @inline
-def _round(groups: Groups, point: Doubles, shift: int, scratch: GroupScratch, line: int) -> None:
-    """Round a point to integers on its own scale. `shift` makes bytes unsigned."""
-    floats, codes, facts = scratch.floats, scratch.codes, scratch.facts[line, -WIDE:]
-    squares, peaks = splat(0.0, STEP), splat(0.0, STEP)
-    for f in range(0, len(point), STEP):
-        place = (load(point, f, STEP) - load(groups.origin, f, STEP)) * groups.units
-        squares, peaks = multiply_add(place, place, squares), maximum(peaks, magnitude(place))
-        store(floats, f, cast(place, np.float32))
-    length = np.sqrt(total(squares))
-    unit = np.float32(max(highest(peaks) / 127 if groups.in_bytes else length / 32000, 2.0**-60))
-    errors, per_unit = splat(np.float32(0), WIDE), np.float32(1) / unit
-    for f in range(0, len(floats), WIDE):
-        place = load(floats, f, WIDE)
-        rounded = multiply_add(place, per_unit, _ROUNDER)
-        miss = multiply_add(rounded - _ROUNDER, -unit, place)
-        errors = multiply_add(miss, miss, errors)
-        if groups.in_bytes:
-            store(codes, (line, f >> 2), cast(reinterpret(rounded, np.int32) + shift, np.int8))
-        else:
-            store(codes, (line, f >> 1), cast(reinterpret(rounded, np.int32), np.int16))
-    error = np.sqrt(total(errors)) * 1.01 + length * 2.0**-21
-    facts[SQUARE], facts[UNIT] = length * length * (1 - 2.0**-18) - _TINY, unit
-    facts[LENGTH], facts[ERROR] = length + error, error
-    if not length < FAR:  # no floor at all
-        facts[SQUARE], facts[UNIT], facts[LENGTH], facts[ERROR] = -np.inf, 0, 0, 0
-
-
-@inline
-def _above(groups: Groups, squared: float) -> np.float32:
-    return np.float32(np.sqrt(squared) * groups.units) * _UP + _TINY
+def _root_below(floor: float) -> float:
+    return np.sqrt(min(max(np.float32(floor), np.float32(0)), np.float32(FAR * FAR))) * _DOWN
 
 
 @kernel
-def code_group_centres(groups: Groups, before: Doubles2, fresh: bool, scratch: GroupScratch) -> None:
+def code_group_centres(groups: Groups, before: Doubles2, fresh: bool, floats: Floats) -> None:
     """Round the centres that have moved since `before`, and note how far they have."""
     for group in range(len(groups.group_drifts)):
         groups.group_drifts[group] = 0
-    for slot, centre in enumerate(groups.members):
-        moved = square(groups.exact[centre], before, centre)
-        groups.drifts[centre] = drift = _above(groups, moved)
-        groups.group_drifts[slot // groups.size] = max(groups.group_drifts[slot // groups.size], drift)
-        if moved == 0 and not fresh:
-            continue
-        _round(groups, groups.exact[centre], np.int64(0), scratch, np.int64(0))
-        bytes_sum = 0
-        for w in range(groups.panels.shape[1]):
-            groups.panels[slot // PANEL, w, slot % PANEL] = code = scratch.codes[0, w]
-            bytes_sum += np.int8(code) + np.int8(code >> 8) + np.int8(code >> 16) + (code >> 24)
-        groups.starts[slot] = -128 * bytes_sum if groups.in_bytes else 0
-        for fact in range(SLOT):
-            groups.facts[slot, fact] = scratch.facts[0, fact - WIDE] * (1 if fact == SQUARE else -2)
+    for slot in range(len(groups.members)):
+        centre, home, codes, facts = groups.members[slot], groups.homes[slot], groups.codes[slot], groups.facts[slot]
+        moved = square(groups.exact[centre], before, np.int64(centre))
+        groups.drifts[centre] = np.float32(np.sqrt(moved) * groups.coding.units) * _UP + TINY
+        groups.group_drifts[home] = max(groups.group_drifts[home], groups.drifts[centre])
+        if moved > 0 or fresh:
+            round_point(groups.exact[centre], groups.coding, np.int64(0), floats, codes, facts)
+            facts[UNIT], facts[LENGTH], facts[ERROR] = -2 * facts[UNIT], -2 * facts[LENGTH], -2 * facts[ERROR]
+            shifts = splat(np.int32(0), WIDE)
+            for w in range(groups.coding.short_words, len(codes), WIDE):
+                shifts = dot(shifts, _FOUR_SHIFTS, load(codes, w, WIDE), True)
+            groups.starts[slot] = -total(shifts)
+            for w in range(groups.panels.shape[1]):
+                groups.panels[slot // PANEL, w, slot % PANEL] = codes[w]
 
 
 @inline
-def _crosses(lower: Floats2, row: int, reach: np.float32) -> bool:
+def _crosses(lower: Floats, reach: float) -> bool:
     crossed = 0
-    for g in range(0, lower.shape[1], STEP):
-        crossed |= bits(load(lower, (row, g), STEP) > reach) ^ 0xFF
+    for g in range(0, len(lower), STEP):
+        crossed |= bits(load(lower, g, STEP) <= reach)
     return crossed != 0
 
 
 @inline
-def _loosen(
-    groups: Groups, first: int, last: int, labels: Ints, upper: Floats, lower: Floats2, active: Ints
-) -> int:
+def _loosen(groups: Groups, run: Piece, active: Ints) -> int:
     """Allow for the centres' drift, and list the rows whose bounds now cross."""
     count = 0
-    for row in range(first, last):
-        upper[row] = reach = (upper[row] + groups.drifts[labels[row]]) * _UP
-        for g in range(0, lower.shape[1], STEP):
-            store(lower, (row, g), (load(lower, (row, g), STEP) - load(groups.group_drifts, g, STEP)) * _DOWN)
-        active[count] = row
-        count += _crosses(lower, row, reach)
+    for line in range(len(run.labels)):
+        lower = run.lower[line]
+        run.upper[line] = reach = (run.upper[line] + groups.drifts[run.labels[line]]) * _UP
+        for g in range(0, len(lower), STEP):
+            store(lower, g, (load(lower, g, STEP) - load(groups.group_drifts, g, STEP)) * _DOWN)
+        active[count] = line
+        count += _crosses(lower, reach)
     return count
 
 
 @inline
-def _floor(
-    least: Vector, product: Vector, slot: int, groups: Groups, x: tuple, floors: Floats2, line: int
-) -> Vector:
-    c = groups.facts[slot]
-    floor = multiply_add(x[ERROR], c[LENGTH], multiply_add(x[LENGTH], c[ERROR], x[SQUARE] + c[SQUARE]))
-    floor = multiply_add(cast(product, np.float32) * c[UNIT], x[UNIT], floor)
-    floor = where(x[SLOT] == np.float32(slot), np.inf, floor)
-    store(floors, (line, 0), floor)
-    return minimum(least, floor)
+def _enter(groups: Groups, run: Piece, fresh: bool, loose: int, scratch: GroupScratch) -> None:
+    """Make each active row's own centre its first candidate, which tightens its upper bound."""
+    active, own_products = scratch.active, scratch.listed
+    for number in range(0 if fresh else loose):
+        line, upcoming = np.uint32(active[number]), active[min(number + 16, loose - 1)]
+        slot, products = np.uint32(groups.slots[np.uint32(run.labels[line])]), splat(np.int32(0), WIDE)
+        prefetch(run.facts, (upcoming, 0))
+        for w in range(0, run.codes.shape[1], WIDE):
+            prefetch(run.codes, (upcoming, w))
+            x, c = load(run.codes, (line, w), WIDE), load(groups.codes, (slot, w), WIDE)
+            products = dot(products, x, c, w >= groups.coding.short_words)
+        own_products[number] = total(products) + groups.starts[slot]
+    for number in range(loose):
+        line = np.uint32(active[number])
+        known, facts = run.facts[line], scratch.facts[line]
+        slot, floor, ceiling = -1, np.float32(0), run.upper[line] * run.upper[line] * _UP
+        if not fresh:
+            slot = groups.slots[np.uint32(run.labels[line])]
+            floor = floor_under(np.float32(own_products[number]), known, groups.facts[np.uint32(slot)])
+            ceiling = lower_ceiling(ceiling, floor, known, groups.facts[np.uint32(slot)])
+        store(facts, 0, load(known, 0, FACTS))
+        facts[SLOT], facts[CEILING], run.upper[line] = slot, ceiling, np.sqrt(ceiling) * _UP
+        scratch.candidates[line, 0], scratch.candidate_floors[line, 0], scratch.counts[line] = slot, floor, not fresh
 
 
 @inline
-def _scan(groups: Groups, group: int, scratch: GroupScratch) -> Vector:
-    """Write the floors of a tile against a group, leaving out each row's own centre. Returns their least."""
-    least, facts, floors = splat(np.float32(FAR * FAR), TILE), scratch.tile_facts, scratch.floors
-    first = group * groups.size
-    for c in range(first, min(first + groups.size, len(groups.members)), PANEL):
-        if groups.in_bytes:
-            s = dots(scratch.tile, groups.panels, c // PANEL, groups.starts, True)
-        else:
-            s = dots(scratch.tile, groups.panels, c // PANEL, groups.starts, False)
+def _rank(leaders: tuple, products: Vector, slot: int, x: tuple, facts: Floats2, floors: Floats2, c: int) -> tuple:
+    least, second, best = leaders
+    floor = where(x[SLOT] == slot, np.inf, floor_under(cast(products, np.float32), x, facts[np.uint64(slot)]))
+    store(floors, (c, 0), floor)
+    return minimum(floor, least), minimum(maximum(least, floor), second), where(floor < least, c, best)
+
+
+@inline
+def _scan(groups: Groups, group: int, scratch: GroupScratch) -> tuple:
+    """Write the floors of a tile under a group, leaving out each row's own centre.
+
+    Returns their least, their second least, and where the least is.
+    """
+    first, tile, known, floors = group * groups.size, scratch.tile, scratch.tile_facts, scratch.floors
+    far = splat(np.float32(FAR * FAR), TILE)
+    leaders = far, far, splat(np.int32(0), TILE)
+    for c in range(0, min(groups.size, len(groups.members) - first), PANEL):
+        sums, panel = begin(groups.starts, np.uint64(first + c)), groups.panels[(first + c) // PANEL]
+        for w in range(np.uint64(min(groups.coding.short_words, len(panel)))):
+            sums = add_word(sums, tile, panel, w, False)
+        for w in range(np.uint64(groups.coding.short_words), np.uint64(len(panel))):
+            sums = add_word(sums, tile, panel, w, True)
         x = (
-            load(facts, (SQUARE, 0), TILE),
-            load(facts, (UNIT, 0), TILE),
-            load(facts, (LENGTH, 0), TILE),
-            load(facts, (ERROR, 0), TILE),
-            load(facts, (SLOT, 0), TILE),
+            load(known, (SQUARE, 0), TILE),
+            load(known, (UNIT, 0), TILE),
+            load(known, (LENGTH, 0), TILE),
+            load(known, (ERROR, 0), TILE),
+            cast(load(known, (SLOT, 0), TILE), np.int32),
         )
-        line = c - first
-        least = _floor(
-            _floor(least, s[0], c, groups, x, floors, line), s[1], c + 1, groups, x, floors, line + 1
-        )
-        least = _floor(
-            _floor(least, s[2], c + 2, groups, x, floors, line + 2), s[3], c + 3, groups, x, floors, line + 3
-        )
-        least = _floor(
-            _floor(least, s[4], c + 4, groups, x, floors, line + 4), s[5], c + 5, groups, x, floors, line + 5
-        )
-        least = _floor(
-            _floor(least, s[6], c + 6, groups, x, floors, line + 6), s[7], c + 7, groups, x, floors, line + 7
-        )
-    return least
+        leaders = _rank(leaders, sums[0], first + c, x, groups.facts, floors, c)
+        leaders = _rank(leaders, sums[1], first + c + 1, x, groups.facts, floors, c + 1)
+        leaders = _rank(leaders, sums[2], first + c + 2, x, groups.facts, floors, c + 2)
+        leaders = _rank(leaders, sums[3], first + c + 3, x, groups.facts, floors, c + 3)
+        leaders = _rank(leaders, sums[4], first + c + 4, x, groups.facts, floors, c + 4)
+        leaders = _rank(leaders, sums[5], first + c + 5, x, groups.facts, floors, c + 5)
+        leaders = _rank(leaders, sums[6], first + c + 6, x, groups.facts, floors, c + 6)
+        leaders = _rank(leaders, sums[7], first + c + 7, x, groups.facts, floors, c + 7)
+    return leaders
 
 
 @inline
-def _below(groups: Groups, squared: float) -> np.float32:
-    return np.float32(min(np.sqrt(squared) * groups.units, FAR)) * _DOWN - _TINY
+def _is_open(line: int, scratch: GroupScratch) -> bool:
+    """Whether only float64 can choose among a row's candidates."""
+    ceiling, rivals = scratch.facts[line, CEILING], 0
+    for number in range(scratch.counts[line]):
+        rivals += scratch.candidate_floors[line, number] <= ceiling
+    return rivals > 1 or ceiling == np.inf
 
 
 @inline
-def _contest(
-    groups: Groups, group: int, line: int, lane: int, labels: Ints, lower: Floats2, scratch: GroupScratch
-) -> None:
-    """Measure the centres of a group whose floors reach a row's own centre, and keep the nearest."""
-    row, facts, first = scratch.active[line], scratch.facts[line, -WIDE:], group * groups.size
-    label, least, reach = labels[row], scratch.squares[line], facts[REACH]
-    lower[row, group], rest = FAR, np.float32(FAR * FAR)
-    for slot in range(first, min(first + groups.size, len(groups.members))):
-        floor = scratch.floors[slot - first, lane]
-        if floor > reach * reach or floor == np.inf:
+def _settle(groups: Groups, run: Piece, line: int, measure: bool, scratch: GroupScratch) -> None:
+    """Keep a row's nearest candidate, and leave the others to its lower bounds. To `measure` needs its point."""
+    facts, slots, floors = scratch.facts[line], scratch.candidates[line], scratch.candidate_floors[line]
+    winner, label, least = -1, -1, np.inf
+    for number in range(scratch.counts[line]):
+        if floors[number] <= facts[CEILING] and not measure:
+            winner = number
+        elif floors[number] <= facts[CEILING]:
+            centre = np.int64(groups.members[slots[number]])
+            distance = square(scratch.point, groups.exact, centre)
+            scaled = np.float32(distance * groups.coding.units * groups.coding.units)
+            floors[number] = min(scaled, np.float32(FAR * FAR)) * _DOWN - TINY
+            scratch.work[1] += 1
+            if distance < least or (distance == least and centre < label):
+                winner, label, least = number, centre, distance
+                facts[CEILING] = min(facts[CEILING], scaled * _UP + TINY)
+    for number in range(scratch.counts[line]):
+        if number != winner:
+            home = groups.homes[slots[number]]
+            run.lower[line, home] = min(run.lower[line, home], _root_below(floors[number]))
+    slots[0], floors[0], scratch.counts[line] = slots[winner], floors[winner], winner >= 0
+    facts[SLOT] = slots[0] if winner >= 0 else -1
+
+
+@inline
+def _contest(rows: Rows, row: int, groups: Groups, group: int, run: Piece, line: int, lane: int, scratch: GroupScratch) -> None:
+    """Nominate the centres of a group whose floors lie under a row's ceiling."""
+    first, facts, floors = group * groups.size, scratch.facts[line], scratch.floors
+    best, rest = scratch.tile_fact_words[_BEST, lane], scratch.tile_facts[_SECOND, lane]
+    facts[CEILING] = lower_ceiling(facts[CEILING], floors[best, lane], facts, groups.facts[first + best])
+    contenders = range(np.int64(best), best + 1)
+    if rest <= facts[CEILING] or facts[CEILING] >= FAR * FAR:
+        contenders, rest = range(min(groups.size, len(groups.members) - first)), np.float32(np.inf)
+    run.lower[line, group] = FAR
+    for c in contenders:
+        floor, count = floors[c, lane], scratch.counts[line]
+        if floor > facts[CEILING] or floor == np.inf:
             rest = min(rest, floor)
             continue
-        scratch.counts[1] += 1
-        loser = groups.members[slot]
-        distance = square(scratch.point, groups.exact, loser)
-        if distance < least or (distance == least and loser < label):
-            label, loser, least, distance = loser, label, distance, least
-            reach = _above(groups, least)
-        if loser >= 0:
-            home = np.uint32(groups.slots[loser]) // np.uint32(groups.size)
-            lower[row, home] = min(lower[row, home], _below(groups, distance))
-    lower[row, group] = min(lower[row, group], np.sqrt(rest) * _DOWN)
-    labels[row], scratch.squares[line] = label, least
-    facts[REACH], facts[SLOT] = reach, groups.slots[label] if label >= 0 else -1
+        scratch.candidates[line, count], scratch.candidate_floors[line, count] = first + c, floor
+        scratch.counts[line] = count + 1
+        if count + 1 == MOST_CANDIDATES:
+            fetch(rows, row, scratch.point)
+            _settle(groups, run, line, True, scratch)
+    run.lower[line, group] = min(run.lower[line, group], _root_below(rest))
+    run.upper[line] = np.sqrt(facts[CEILING]) * _UP
 
 
 @kernel
 def label_by_groups(
-    rows: Rows,
-    groups: Groups,
-    labels: Ints,
-    upper: Floats,
-    lower: Floats2,
-    fresh: bool,
-    ledger: Ledger,
-    totals: Longs2,
-    scratch: GroupScratch,
-    turn: Longs,
+    rows: Rows, groups: Groups, piece: Piece, fresh: bool, ledger: Ledger, totals: Longs2, scratch: GroupScratch, turn: Longs
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if there are any. Fresh rows have no label."""
-    point, active, listed = scratch.point, scratch.active, scratch.listed
-    group_count = -(-len(groups.members) // groups.size)
-    facts_at = scratch.codes.shape[1] - WIDE
-    for first, last in claims(turn, len(labels), len(active)):
-        if fresh:
-            for row in range(first, last):
-                active[row - first], labels[row] = row, -1
-                for g in range(lower.shape[1]):
-                    lower[row, g] = 0 if g < group_count else np.inf
-        loose = last - first if fresh else _loosen(groups, first, last, labels, upper, lower, active)
+    active, listed, group_count = scratch.active, scratch.listed, groups.homes[-1] + 1
+    for first, last in claims(turn, len(piece.labels), len(active)):
+        span = slice(first, last)
+        run = Piece(piece.codes[span], piece.facts[span], piece.labels[span], piece.upper[span], piece.lower[span])
+        for line in range(last - first if fresh else 0):
+            active[line], run.labels[line], run.upper[line] = line, -1, np.inf
+            for group in range(run.lower.shape[1]):
+                run.lower[line, group] = 0 if group < group_count else np.inf
+        loose = last - first if fresh else _loosen(groups, run, active)
+        _enter(groups, run, fresh, loose, scratch)
 
-        count = 0
-        for line in range(loose):
-            row = active[line]
-            request(rows, active[min(line + 3, loose - 1)])
-            fetch(rows, row, point)
-            label = labels[row]
-            least = np.inf if fresh else square(point, groups.exact, label)
-            upper[row] = reach = _above(groups, least)
-            if _crosses(lower, row, reach):
-                _round(groups, point, np.int64(128), scratch, count)
-                scratch.facts[count, facts_at + REACH] = reach
-                scratch.facts[count, facts_at + SLOT] = -1 if fresh else groups.slots[label]
-                active[count], scratch.before[count], scratch.squares[count] = row, label, least
-                count += 1
-
-        for group in range(group_count if count else 0):
+        for group in range(group_count):
             needed = 0
-            for line in range(count):
+            for line in active[:loose]:
                 listed[needed] = line
-                needed += not lower[active[line], group] > upper[active[line]]
-            scratch.counts[0] += needed
+                needed += run.lower[np.uint32(line), group] <= run.upper[np.uint32(line)]
+            scratch.work[0] += needed
             for start in range(0, needed, TILE):
-                gather_tile(scratch.codes, listed, start, len(scratch.tile), scratch.tile)
-                floors, reaches = _scan(groups, group, scratch), load(scratch.tile_facts, (REACH, 0), TILE)
-                store(scratch.tile_facts, (SQUARE, 0), sqrt(maximum(floors, 0)) * _DOWN)
                 present = min(TILE, needed - start)
+                for lane in range(present, TILE):
+                    listed[start + lane] = listed[start]
+                gather_tile(run.codes, listed, start, run.codes.shape[1], scratch.tile)
+                gather_tile(scratch.fact_words, listed, start, np.int64(CEILING + 1), scratch.tile_fact_words)
+                least, second, best = _scan(groups, group, scratch)
+                contested = bits(least <= load(scratch.tile_facts, (CEILING, 0), TILE)) & ((1 << present) - 1)
+                store(scratch.tile_facts, (_BOUND, 0), (sqrt(maximum(least, 0)) * _DOWN, second, best))
                 for lane in range(present):
-                    lower[active[listed[start + lane]], group] = scratch.tile_facts[SQUARE, lane]
-                contested = ~bits(floors > reaches * reaches) & ((1 << present) - 1)
+                    run.lower[np.uint32(listed[start + lane]), group] = scratch.tile_facts[_BOUND, lane]
                 while contested:
                     lane = lowest_bit(contested)
                     contested &= contested - 1
-                    line = listed[start + lane]
-                    if contested:
-                        request(rows, active[listed[start + lowest_bit(contested)]])
-                    fetch(rows, active[line], point)
-                    _contest(groups, group, line, lane, labels, lower, scratch)
-                    upper[active[line]] = scratch.facts[line, facts_at + REACH]
+                    line = np.int64(listed[start + lane])
+                    _contest(rows, first + line, groups, group, run, line, lane, scratch)
 
-        for line in range(count if len(totals) else 0):
-            row = active[line]
-            if labels[row] != scratch.before[line]:
-                fetch(rows, row, point)
-                transfer(point, weight(rows, row), scratch.before[line], labels[row], ledger, totals)
+        needed = 0
+        for line in active[:loose]:
+            listed[needed] = line
+            needed += (scratch.counts[line] != 1) | (groups.members[scratch.candidates[line, 0]] != run.labels[line])
+        for number in range(needed):
+            line = np.int64(listed[number])
+            measure, before = _is_open(line, scratch), np.int64(run.labels[line])
+            if measure or len(totals):
+                fetch_before(rows, first + line, scratch.point, first + listed[min(number + 2, needed - 1)])
+            _settle(groups, run, line, measure, scratch)
+            run.labels[line] = label = groups.members[scratch.candidates[line, 0]] if scratch.counts[line] else -1
+            run.upper[line] = np.sqrt(scratch.facts[line, CEILING]) * _UP
+            if len(totals) and label != before:
+                transfer(scratch.point, weight(rows, first + line), before, label, ledger, totals)

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 
 from dkm.kernels.build import FEATURES
 
@@ -46,6 +47,9 @@ class Emitter:
             signature.args,
             signature.return_type,
         )
+
+        # Loops over features often run once or twice. Unrolling them costs time, to run and to compile.
+        builder.function.attributes.add("optsize")
 
     def llvm(self, numba_type: types.Type) -> Any:
         return self.context.get_value_type(numba_type)
@@ -166,6 +170,7 @@ def load(e: Emitter, array: Any, index: Any, count: Any) -> Any:
 
 @word(lambda array, index, lanes: types.void)
 def store(e: Emitter, array: Any, index: Any, lanes: Any) -> None:
+    """Store lanes of any element type, or a tuple of them one after the other."""
     e.ir.store(lanes, e.address(array, index, lanes.type), align=1)
 
 
@@ -203,6 +208,8 @@ def maximum(e: Emitter, a: Any, b: Any) -> Any:
 
 def _float_function(name: str, result: Callable[..., types.Type]) -> Any:
     def emit(e: Emitter, *args: Any) -> Any:
+        if not isinstance(e.result, Lanes):
+            return e.call(f"llvm.{name}.f{e.result.bitwidth}", e.llvm(e.result), *args)
         suffix = f"v{e.result.count}f{e.result.element.bitwidth}"
         return e.call(f"llvm.{name}.{suffix}", e.llvm(e.result), *_spread_all(e, args, e.types))
 
@@ -274,6 +281,13 @@ def dot(e: Emitter, sums: Any, a: Any, b: Any, in_bytes: Any) -> Any:
     return e.ir.select(in_bytes, _by_register(e, "vpdpbusd", *args), pairs) if HAS_BYTE_DOT else pairs
 
 
+def _interleaving(size: int, side: int) -> list[int]:
+    if size == 4:
+        return [4 * block + i for block in range(side, NATIVE // 2, 2) for i in range(4)]
+    half = [2 * side + first + source + i for first in range(0, 2, size) for source in (0, NATIVE) for i in range(size)]
+    return [block + lane for block in range(0, NATIVE, 4) for lane in half]
+
+
 @word(lambda source, rows, first, column, target, lane: types.void)
 def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, target: Any, lane: Any) -> None:
     """target[column + j, lane + i] = source[rows[first + i], column + j], for i and j below NATIVE."""
@@ -287,13 +301,23 @@ def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, targe
     for i in range(NATIVE):
         row = e.ir.sext(e.ir.load(at(1, rows, e.ir.add(first, first.type(i)))), first.type)
         square.append(e.ir.load(e.ir.bitcast(at(0, source, row, column), vector), align=1))
-    half = NATIVE // 2
-    zipped = [side * NATIVE + i for i in range(NATIVE) for side in (0, 1)]
-    for _ in range(half.bit_length()):
-        pairs = zip(square[:half], square[half:], strict=True)
-        square = [e.shuffle(a, b, part) for a, b in pairs for part in (zipped[:NATIVE], zipped[NATIVE:])]
+    # Interleave single words, then pairs, within each 128 bits; then whole 128 bits. Each step is one instruction.
+    for apart in (1, 2, 4, 8)[: NATIVE.bit_length() - 1]:
+        for i in (i for i in range(NATIVE) if not i & apart):
+            a, b = square[i], square[i + apart]
+            square[i], square[i + apart] = (e.shuffle(a, b, _interleaving(min(apart, 4), side)) for side in (0, 1))
+    square = [square[(j & ~3) | (j & 1) << 1 | (j & 2) >> 1] for j in range(NATIVE)]
     for j, line in enumerate(square):
         e.ir.store(line, e.ir.bitcast(at(4, target, e.ir.add(column, column.type(j)), lane), vector), align=1)
+
+
+@word(lambda element, count: element.instance_type[::1] if hasattr(count, "literal_value") else None)
+def on_stack(e: Emitter, element: Any, count: Any) -> Any:
+    """An array that lasts until the kernel returns."""
+    array, item = e.context.make_array(e.result)(e.context, e.ir), count.type(e.result.dtype.bitwidth // 8)
+    data = cgutils.alloca_once(e.ir, e.llvm(e.result.dtype), e.types[1].literal_value)
+    populate_array(array, data, [count], [item], item, None)
+    return array._getvalue()
 
 
 @word(lambda array, index: types.void)

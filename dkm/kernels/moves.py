@@ -4,7 +4,7 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
 from dkm.kernels.lanes import claims, load, splat, total
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, square, weight
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
 TAIL_BITS = 40  # how much a far row's weight may exceed a near one's
@@ -39,7 +39,7 @@ def add_parts(
     """
     for first, last in claims(turn, len(labels), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             label = labels[row]
             for part in (np.int64(label), label + len(centres)):
                 if radial and part != label:

@@ -26,7 +26,7 @@ from dkm.kernels.lanes import (
 from dkm.shard import ROW_TYPES
 
 STEP = 8  # features at a time, on every processor; points and centres are padded with zeros to a multiple
-RUN = 512  # rows that a thread claims at a time
+RUN = 1024  # rows that a thread claims at a time
 
 
 class Rows(NamedTuple):
@@ -35,6 +35,8 @@ class Rows(NamedTuple):
     raw: ReadBytes2
     kind: int  # position in ROW_TYPES: one compiled kernel reads them all
     features: int
+    item_size: int
+    ahead: int  # how many rows a sweep should ask for before it needs them
     anchor: Doubles
     scale: Doubles
     unit_length: bool
@@ -72,14 +74,21 @@ def _read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: An
 
 
 @inline
-def fetch(rows: Rows, row: int, point: Doubles) -> None:
+def fetch_before(rows: Rows, row: int, point: Doubles, upcoming: int) -> None:
+    """Read a row as a point, and meanwhile ask memory for an upcoming one, which need not exist."""
     f = 0
     while f < rows.features:
         values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
+        prefetch(rows.raw, (upcoming, f * rows.item_size))
         store(point, f, (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP))
         f += STEP
     if rows.unit_length:
         _shrink_to_unit_length(point)
+
+
+@inline
+def fetch(rows: Rows, row: int, point: Doubles) -> None:
+    fetch_before(rows, row, point, row)
 
 
 @inline
@@ -95,11 +104,9 @@ def _shrink_to_unit_length(point: Doubles) -> None:
 
 @inline
 def request(rows: Rows, row: int) -> None:
-    """Start to bring a row from memory, for a fetch soon after."""
-    size = rows.raw.shape[1]
-    for offset in range(0, min(size, 1024), 64):
-        prefetch(rows.raw, (row, offset))
-    prefetch(rows.raw, (row, size - 1))
+    """Start to bring the two ends of a row from memory, for a fetch soon after."""
+    prefetch(rows.raw, (row, 0))
+    prefetch(rows.raw, (row, len(rows.anchor) * rows.item_size - 1))
 
 
 @inline
@@ -137,7 +144,7 @@ def find_distances(
     """From each row to every centre, or if there are labels to its own."""
     for first, last in claims(turn, len(distances), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             for column in range(distances.shape[1]):
                 distances[row, column] = np.sqrt(
                     square(point, centres, labels[row] if len(labels) else column)
@@ -154,7 +161,7 @@ def find_extremes(rows: Rows, extremes: Doubles2, turn: Longs) -> None:
                 least, greatest = load(extremes, (0, f), STEP), load(extremes, (1, f), STEP)
                 finest, poison = load(extremes, (2, f), STEP), load(extremes, (3, f), STEP)
                 for row in range(start, min(start + run, last)):
-                    prefetch(rows.raw, (row + run, f * (rows.raw.shape[1] // rows.features)))
+                    prefetch(rows.raw, (row + run, f * rows.item_size))
                     values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
                     least, greatest = minimum(values, least), maximum(values, greatest)
                     finest = minimum(where(values == 0.0, np.inf, magnitude(values)), finest)

@@ -11,22 +11,36 @@ TILE = 32 if NATIVE == 16 else 8
 PANEL = 8
 
 
+Sums = tuple[Vector, ...]  # for each centre of a panel, a lane for each row of a tile
+
+
 @inline
-def dots(tile: Ints2, panels: Ints3, panel: int, starts: Ints, in_bytes: bool) -> tuple[Vector, ...]:
-    """For each centre of the panel: its start plus its dot product with every row of the tile."""
-    c = panel * PANEL
-    s0, s1 = splat(starts[c], TILE), splat(starts[c + 1], TILE)
-    s2, s3 = splat(starts[c + 2], TILE), splat(starts[c + 3], TILE)
-    s4, s5 = splat(starts[c + 4], TILE), splat(starts[c + 5], TILE)
-    s6, s7 = splat(starts[c + 6], TILE), splat(starts[c + 7], TILE)
-    words = panels[panel]
-    for w in range(len(words)):
-        x = load(tile, (w, 0), TILE)
-        s0, s1 = dot(s0, x, words[w, 0], in_bytes), dot(s1, x, words[w, 1], in_bytes)
-        s2, s3 = dot(s2, x, words[w, 2], in_bytes), dot(s3, x, words[w, 3], in_bytes)
-        s4, s5 = dot(s4, x, words[w, 4], in_bytes), dot(s5, x, words[w, 5], in_bytes)
-        s6, s7 = dot(s6, x, words[w, 6], in_bytes), dot(s7, x, words[w, 7], in_bytes)
-    return s0, s1, s2, s3, s4, s5, s6, s7
+def begin(starts: Ints, c: int) -> Sums:
+    return (
+        splat(starts[c], TILE),
+        splat(starts[c + 1], TILE),
+        splat(starts[c + 2], TILE),
+        splat(starts[c + 3], TILE),
+        splat(starts[c + 4], TILE),
+        splat(starts[c + 5], TILE),
+        splat(starts[c + 6], TILE),
+        splat(starts[c + 7], TILE),
+    )
+
+
+@inline
+def add_word(s: Sums, tile: Ints2, panel: Ints2, w: int, in_bytes: bool) -> Sums:
+    x, c = load(tile, (w, 0), TILE), panel[w]
+    return (
+        dot(s[0], x, c[0], in_bytes),
+        dot(s[1], x, c[1], in_bytes),
+        dot(s[2], x, c[2], in_bytes),
+        dot(s[3], x, c[3], in_bytes),
+        dot(s[4], x, c[4], in_bytes),
+        dot(s[5], x, c[5], in_bytes),
+        dot(s[6], x, c[6], in_bytes),
+        dot(s[7], x, c[7], in_bytes),
+    )
 
 
 @inline

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
-from dkm.kernels.lanes import Vector, cast, claims, floor, fused, load, reinterpret, splat, store, total
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, square, weight
+from dkm.kernels.lanes import Vector, cast, claims, floor, fused, load, on_stack, reinterpret, splat, store, total
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 
 TALLY = 8
 SHRINK, DIGIT, CARRY, BASE, BIAS, PLACE = range(6)  # the lines of a tally's ruler
@@ -22,6 +22,7 @@ class Ledger(NamedTuple):
 
     rounders: Doubles2  # (limb, feature): 1.5 * 2^52 units of the limb; adding it rounds a value to that unit
     ruler: Doubles2  # of the tally of weights
+    one: Longs  # the tally of the weight 1
 
 
 @inline
@@ -54,7 +55,7 @@ def transfer(point: Doubles, mass: float, source: int, target: int, ledger: Ledg
                 credit(totals, source, limb * width + f, 0 - digits)
             limb += 1
         f += STEP
-    digits = tally(mass, ledger.ruler)
+    digits = load(ledger.one, 0, TALLY) if mass == 1 else tally(mass, ledger.ruler)
     credit(totals, target, limbs * width, digits)
     if source >= 0:
         credit(totals, source, limbs * width, 0 - digits)
@@ -67,7 +68,7 @@ def add_points(
     """Add each point, or the squares of its features, to its cluster. Without labels that is cluster 0."""
     for first, last in claims(turn, len(rows.raw), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             if squared:
                 for f in range(0, len(point), STEP):
                     store(point, f, load(point, f, STEP) * load(point, f, STEP))
@@ -86,14 +87,15 @@ def add_errors(
     turn: Longs,
 ) -> None:
     """Tally the weighted squared distances by cluster, and write each, unweighted, if `squares` has room."""
+    spare = on_stack(np.float64, RUN)
     for first, last in claims(turn, len(rows.raw), RUN):
-        for row in range(first, last):
-            fetch(rows, row, point)
-            label = labels[row] if len(labels) else 0
-            distance = square(point, centres, label)
-            credit(tallies, label, 0, tally(distance * weight(rows, row), ruler))
-            if len(squares):
-                squares[row] = distance
+        own, found = labels[first:last], squares[first:last] if len(squares) else spare[: last - first]
+        # Two short loops overlap many more rows than one long chain of dependent steps would.
+        for i in range(len(found)):
+            fetch_before(rows, first + i, point, first + i + rows.ahead)
+            found[i] = square(point, centres, own[i] if len(labels) else 0)
+        for i in range(len(found)):
+            credit(tallies, own[i] if len(labels) else 0, 0, tally(found[i] * weight(rows, first + i), ruler))
 
 
 @kernel
@@ -110,7 +112,7 @@ def add_errors_with(
     """For each candidate, tally the error if it joined the centres that lie `squares` away. `keep` lets it join."""
     for first, last in claims(turn, len(rows.raw), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             for candidate in range(len(candidates)):
                 distance = min(square(point, candidates, candidate), squares[row])
                 credit(tallies, candidate, 0, tally(distance * weight(rows, row), ruler))
