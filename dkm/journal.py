@@ -19,4 +19,20 @@ class Journal:
         """Report progress, after a collective. Here a run may save its kept state, or raise Stopped."""
 
 
+class Chapter(Journal):
+    """A titled part of a longer job. Its stages are its own."""
+
+    def __init__(self, whole: Journal, title: str) -> None:
+        self._whole, self._title = whole, title
+
+    def recall(self, stage: str) -> State | None:
+        return self._whole.recall(f"{self._title}: {stage}")
+
+    def keep(self, stage: str, **state: np.ndarray) -> None:
+        self._whole.keep(f"{self._title}: {stage}", **state)
+
+    def tick(self, stage: str, done: int, limit: int | None = None) -> None:
+        self._whole.tick(f"{self._title}: {stage}", done, limit)
+
+
 SILENT = Journal()

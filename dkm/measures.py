@@ -100,7 +100,7 @@ def separation(spread: Spread) -> float:
     """
     if len(spread.used) == 1 or spread.rows.min() < _FEWEST_ROWS:
         return math.nan
-    # With many features and few rows, chance alone sets two means far apart, and k-means seeks out such gaps.
+    # With many features and few rows, chance alone sets means far apart, and k-means seeks such gaps out.
     chance_part = 2 * spread.errors / spread.masses / (spread.rows - 1)
     squares = squares_between(spread.means[spread.neighbours], spread.means)
     squares = np.maximum(squares - chance_part - chance_part[spread.neighbours], 0)

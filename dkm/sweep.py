@@ -5,6 +5,7 @@ the ladder, and one iteration on all rows. Other methods fit every k in full, ea
 """
 
 import math
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from dkm import fitting, measures
 from dkm.assign import Assignment
 from dkm.choice import Sweep
 from dkm.errors import InputError
-from dkm.journal import SILENT, Journal, State
+from dkm.journal import SILENT, Chapter, Journal
 from dkm.ladder import ladder
 from dkm.local import squares_between
 from dkm.model import Fit
@@ -61,7 +62,7 @@ class _Trials:
         self._drafts = params.algorithm == "lloyd" or (
             params.algorithm == "liang-tian" and not params.as_published
         )
-        self._chapters = 0
+        self._attempts = Counter[int]()
         if self._drafts and params.init == "auto" and params.n_init == 1:
             starts = ladder(points, ks, params.seed, journal)
         else:
@@ -141,21 +142,8 @@ class _Trials:
         return Trial(start, spread.means, np.array(inertia), scores, self._silhouette.note(labels, spread))
 
     def _chapter(self, k: int) -> Journal:
-        self._chapters += 1
-        return _Chapter(self._journal, self._chapters, k)
-
-
-class _Chapter(Journal):
-    """One k may be fitted more than once, and no attempt may resume from another's state."""
-
-    def __init__(self, whole: Journal, number: int, k: int) -> None:
-        self._whole, self._number, self._k = whole, number, k
-
-    def recall(self, stage: str) -> State | None:
-        return self._whole.recall(f"sweep {self._number} {stage}")
-
-    def keep(self, stage: str, **state: np.ndarray) -> None:
-        self._whole.keep(f"sweep {self._number} {stage}", **state)
-
-    def tick(self, stage: str, done: int, limit: int | None = None) -> None:
-        self._whole.tick(f"k = {self._k}: {stage}", done, limit)
+        """One k may be fitted more than once, and no attempt may resume from another's state."""
+        self._attempts[k] += 1
+        return Chapter(
+            self._journal, f"k = {k}" + (f", round {self._attempts[k]}" if self._attempts[k] > 1 else "")
+        )

@@ -6,11 +6,11 @@ import sys
 from typing import NoReturn
 
 import dkm
-from dkm.cli import doctor, fit, generate, launch, predict, shard, show, text
+from dkm.cli import compare, doctor, fit, generate, launch, predict, report, shard, show, text
 from dkm.cli.launch.ending import explain
 from dkm.errors import InputError
 
-COMMANDS = (fit, predict, show, shard, generate, doctor)
+COMMANDS = (fit, predict, show, compare, report, shard, generate, doctor)
 
 EPILOG = """\
 examples:
@@ -20,6 +20,9 @@ examples:
   mpirun -n 64 dkm fit big.h5 -k 1000             on a launcher's ranks; srun too
   dkm predict run.h5 new.csv -o labels.csv
   dkm show run.h5
+  dkm fit data/wine.csv -k 2..10                  tries each k, and keeps the best
+  dkm compare data/wine.csv -k 3                  algorithms by normalizations
+  dkm report run.h5 data/wine.csv -o report.html
 
 dkm COMMAND --help lists the options of a command."""
 

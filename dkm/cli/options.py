@@ -23,10 +23,12 @@ def add_command(commands: Commands, name: str, job: str, examples: str) -> argpa
     )
 
 
-def add_inputs(parser: argparse.ArgumentParser, missing: str = "skip, and label it -1") -> None:
+def add_inputs(
+    parser: argparse.ArgumentParser, missing: str = "skip, and label it -1", nargs: str = "+"
+) -> None:
     parser.add_argument(
         "inputs",
-        nargs="+",
+        nargs=nargs,
         metavar="INPUT",
         help="files, folders or quoted globs; with {rank} or {host} in a path, each site reads its own",
     )

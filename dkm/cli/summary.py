@@ -69,6 +69,10 @@ def describe(result: Result, path: str, whole: bool = False) -> str:
     return f"{before}\n\n{_clusters(result, whole)}\n\n{after}"
 
 
+def facts(result: Result) -> list[tuple[str, str]]:
+    return [*_what_was_read(result, False), *_method(result), *_quality(result), *_work(result.run)]
+
+
 def _totals(result: Result) -> dict[str, Any]:
     """A method's own single figures, such as the cost of medoids."""
     extras = {name: np.asarray(value) for name, value in result.fit.extras.items()}
@@ -114,10 +118,10 @@ def _clusters(result: Result, whole: bool) -> str:
     fit, names = result.fit, result.feature_names
     k = len(fit.sizes)
     shown = k if whole else min(k, _MOST_CLUSTERS)
-    columns = [column[: shown + 1] for column in _about_clusters(result)]
+    columns = [column[: shown + 1] for column in about_clusters(result)]
     room, features = text.width() - sum(max(map(len, column)) + 2 for column in columns), 0
     for name, centres in zip(names, fit.model.centres.T, strict=False):
-        column = [name, *_coordinates(centres[:shown])]
+        column = [name, *coordinates(centres[:shown])]
         room -= max(map(len, column)) + 2
         if room < 0 and features and not whole:
             break
@@ -128,7 +132,7 @@ def _clusters(result: Result, whole: bool) -> str:
     return text.table(columns) + (f"\n({more}: see dkm show --all)" if more else "")
 
 
-def _about_clusters(result: Result) -> Iterator[list[str]]:
+def about_clusters(result: Result) -> Iterator[list[str]]:
     sizes = result.fit.sizes
     yield ["cluster", *map(str, range(len(sizes)))]
     yield ["rows", *(f"{size:,}" for size in sizes)]
@@ -145,7 +149,7 @@ def _about_clusters(result: Result) -> Iterator[list[str]]:
             yield ["id", *medoids.ids]
 
 
-def _coordinates(values: np.ndarray) -> list[str]:
+def coordinates(values: np.ndarray) -> list[str]:
     """Four digits, or as many more as it takes to tell centres far from the origin apart."""
     largest, spread = np.abs(values).max(), np.ptp(values)
     if not 1e-4 <= largest < 1e15:

@@ -79,7 +79,7 @@ def describe(sweep: Sweep) -> str:
 
     ks, votes, chosen = sweep.k.tolist(), sweep.votes, sweep.chosen
     columns = [["k", *(f"> {k}" if k == chosen else str(k) for k in ks)]]
-    columns.append(["inertia", *(f"{inertia:#.7g}" for inertia in sweep.inertia)])
+    columns.append(["inertia", *(score("inertia", inertia) for inertia in sweep.inertia)])
     for name, title in MEASURES.items():
         cells = zip(ks, getattr(sweep, name), strict=True)
         columns.append(
@@ -92,10 +92,12 @@ def describe(sweep: Sweep) -> str:
 
 
 def score(name: str, value: float) -> str:
+    if name == "inertia":
+        return f"{value:#.7g}".removesuffix(".")
     decimals = {"calinski_harabasz": 1, "separation": 1}.get(name, 4)
     return "-" if math.isnan(value) else f"{value:.{decimals}f}" if value < 1e12 else f"{value:.4g}"
 
 
 def finite(value: float) -> float | None:
     """JSON has no NaN."""
-    return float(value) if math.isfinite(value) else None
+    return value if math.isfinite(value) else None

@@ -152,6 +152,16 @@ def read(path: atomic.StrPath, labels: bool = True) -> Result:
         raise InputError(f"{path} is unreadable or damaged ({error}). Copy it again, or fit again") from error
 
 
+def sizes_by_input(path: atomic.StrPath, ranges: np.ndarray, k: int) -> np.ndarray:
+    """How many rows of each [start, stop) a stored result has in each cluster."""
+    sizes, step = np.zeros((len(ranges), k + 1), np.int64), 1 << 22
+    with h5py.File(path, locking=False) as file:
+        for line, (start, stop) in zip(sizes, ranges, strict=True):
+            for first in range(start, stop, step):
+                line += np.bincount(file["labels"][first : min(first + step, stop)] + 1, minlength=k + 1)
+    return sizes[:, 1:]
+
+
 def _per_row(fit: Fit) -> Columns:
     return {"labels": fit.labels, **fit.per_row}
 

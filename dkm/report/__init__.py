@@ -1,0 +1,1 @@
+"""A result as plots on one page."""
