@@ -84,7 +84,7 @@ def calinski_harabasz(points: Points, spread: Spread) -> float:
 
 
 def davies_bouldin(spread: Spread) -> float:
-    """The mean over clusters of the worst ratio of two radii to the gap between the means. Lower is better."""
+    """The mean over clusters of the worst ratio of two radii to their means' gap. Lower is better."""
     k, radii = len(spread.used), spread.distances / spread.masses
     worst = (
         np.max((radius + radii) / np.where(gaps > 0, gaps, np.inf))

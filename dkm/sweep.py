@@ -24,10 +24,12 @@ from dkm.points import Points
 from dkm.search import grow
 
 _LEAST_SQUARES = ("lloyd", "liang-tian", "genlin")  # the methods that minimize the inertia
+_FEW_ROWS = 100_000  # up to which it costs little to make sure that the fit of one k alone is no better
+_OWN_START = np.empty(0)  # leaves the start to the method
 
 
 class Trial(NamedTuple):
-    start: np.ndarray  # from which a fit repeats or finishes this trial; empty for the method's own start
+    start: np.ndarray  # from which a fit repeats or finishes this trial
     means: np.ndarray
     inertia: np.ndarray
     scores: np.ndarray  # Calinski-Harabasz, Davies-Bouldin, separation
@@ -66,7 +68,7 @@ class _Trials:
         if self._drafts and params.init == "auto" and params.n_init == 1:
             starts = ladder(points, ks, params.seed, journal)
         else:
-            starts = [np.empty(0)] * len(ks)
+            starts = [_OWN_START] * len(ks)
         self._trials = [self._try(k, start) for k, start in zip(ks, starts, strict=True)]
         self._silhouettes: dict[bytes, float] = {}
 
@@ -89,6 +91,10 @@ class _Trials:
     def finish(self, place: int) -> Fit:
         k, start = self._ks[place], self._trials[place].start
         fit = self._fit(k, start, self._chapter(k))
+        if start.size and self._points.count <= _FEW_ROWS:
+            alone = self._fit(k, _OWN_START, self._chapter(k))
+            if alone.inertia <= fit.inertia:
+                fit, start = alone, _OWN_START
         self._trials[place] = self._judge(fit, start)
         self.mend(place)
         return fit

@@ -15,7 +15,10 @@ def measure(rows, labels, weights=None, metric="euclidean", threads=1):
     points = Points.of(ArrayShard(np.asarray(rows, float), weights), Comm(), "none", metric, threads)
     spread, silhouette = measures.spread(points, labels, k), measures.Silhouette(points, metric, k, 0)
     (value,) = silhouette.of([silhouette.note(labels, spread)])
-    return measures.scores(points, spread) | {"silhouette": value, "basis": (silhouette.method, silhouette.rows)}
+    return measures.scores(points, spread) | {
+        "silhouette": value,
+        "basis": (silhouette.method, silhouette.rows),
+    }
 
 
 @settings(max_examples=40)
@@ -27,7 +30,9 @@ def test_measures_equal_scikit_learns(seed, count, features, k):
     rows = random.normal(size=(count, features)) + labels[:, None]
     found = measure(rows, labels)
     assert found["silhouette"] == pytest.approx(metrics.silhouette_score(rows, labels), abs=1e-7)
-    assert found["calinski_harabasz"] == pytest.approx(metrics.calinski_harabasz_score(rows, labels), rel=1e-9)
+    assert found["calinski_harabasz"] == pytest.approx(
+        metrics.calinski_harabasz_score(rows, labels), rel=1e-9
+    )
     assert found["davies_bouldin"] == pytest.approx(metrics.davies_bouldin_score(rows, labels), rel=1e-6)
     assert found["basis"] == ("exact", count)
 

@@ -71,7 +71,9 @@ def _draw(stored: Result, sample: Sample | None, args: argparse.Namespace) -> tu
     scene = Scene(stored, tuple(map(text.plain, stored.feature_names)), _sites(stored, args.result), sample)
     figures, kind, notes = plots.draw(scene), args.format or "png", []
     about = list(summary.about_clusters(stored))
-    wording = page.Wording(Path(args.result).name, summary.facts(stored), about, summary.coordinates, text.plain)
+    wording = page.Wording(
+        Path(args.result).name, summary.facts(stored), about, summary.coordinates, text.plain
+    )
     contents = {Path(args.output).expanduser(): page.render(scene, figures, wording).encode()}
     folder = Path(args.plots).expanduser() if args.plots else None
     if folder:

@@ -24,7 +24,7 @@ def counts(words: str) -> int | list[int]:
         return options.count(words)
     ks: set[int] = set()
     for part in words.split(","):
-        if len(part) > 1 and part.startswith("0"):
+        if part.startswith("0") and part[1:].isdecimal():
             raise argparse.ArgumentTypeError(
                 f"a comma parts one k from the next, so write {words!r} without it"
             )

@@ -40,7 +40,9 @@ def image(figure: Figure, kind: str, dpi: int = 150, marked: bool = True) -> byt
     written = io.BytesIO()
     with style.context(["default", SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # see `undrawable`
-        figure.savefig(written, format=kind, dpi=dpi, metadata=blank | ({"Description": MARK} if marked else {}))
+        figure.savefig(
+            written, format=kind, dpi=dpi, metadata=blank | ({"Description": MARK} if marked else {})
+        )
     return written.getvalue()
 
 

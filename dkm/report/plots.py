@@ -1,7 +1,5 @@
 """Each plot of the report, as a matplotlib figure."""
 
-import math
-
 import numpy as np
 from matplotlib import style as styles
 from matplotlib.axes import Axes

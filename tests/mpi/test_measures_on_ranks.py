@@ -16,8 +16,12 @@ def mixture(count):
 
 def run(rows, comm, private=False):
     """Rank 0 of several holds no rows."""
-    own = np.array_split(rows, comm.size - 1)[comm.rank - 1][: len(rows) * comm.rank] if comm.size > 1 else rows
-    fit, table = sweep(Points.of(ArrayShard(own), comm, "none", "euclidean", 1, private), Params(2), [2, 3, 4])
+    own = (
+        np.array_split(rows, comm.size - 1)[comm.rank - 1][: len(rows) * comm.rank] if comm.size > 1 else rows
+    )
+    fit, table = sweep(
+        Points.of(ArrayShard(own), comm, "none", "euclidean", 1, private), Params(2), [2, 3, 4]
+    )
     return np.concatenate(comm.allgather(fit.labels)), table
 
 
