@@ -43,7 +43,12 @@ def add_inputs(
         choices=("skip", "mean", "error"),
         help=f"what to do with a row that lacks a value (default: {missing})",
     )
-    add("--memory", type=byte_count, metavar="SIZE", help="budget a rank, such as 2G (default: its share)")
+    add(
+        "--memory",
+        type=byte_count,
+        metavar="SIZE",
+        help="budget a rank, such as 2G; rows beyond it are streamed",
+    )
 
 
 def add_columns(parser: argparse.ArgumentParser) -> None:

@@ -9,15 +9,24 @@ import numpy as np
 from dkm.comm import Comm
 from dkm.errors import InputError
 from dkm.io import paths, result
+from dkm.io.budget import default_budget
 from dkm.io.load import load
 from dkm.io.table import Selection, Table
 from dkm.journal import Journal
 from dkm.params import STARTS
 
+_ONE_PASS_BYTES = 256 << 20
+
 
 def read_table(args: argparse.Namespace, comm: Comm, threads: int, journal: Journal) -> Table:
     selection = replace(_selection(args), class_column=args.class_column, weight_column=args.weight_column)
     return load(args.inputs, selection, comm, args.memory, threads, journal)
+
+
+def one_pass_budget(args: argparse.Namespace, comm: Comm) -> int:
+    """Rows that are used once gain nothing from staying in memory. Collective."""
+    share = default_budget(comm)
+    return args.memory or min(share, _ONE_PASS_BYTES)
 
 
 def read_stored(path: str, comm: Comm) -> result.Result:
@@ -41,7 +50,7 @@ def read_like(
             fitted_dataset=fitted.dataset,
             fitted_id=fitted.id_column,
         )
-    return load(args.inputs, selection, comm, args.memory, threads, journal)
+    return load(args.inputs, selection, comm, one_pass_budget(args, comm), threads, journal)
 
 
 def read_start(init: str, features: tuple[str, ...], comm: Comm) -> str | np.ndarray:

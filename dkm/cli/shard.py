@@ -74,6 +74,7 @@ def _read(args: argparse.Namespace, comm: Comm, threads: int, progress: Progress
     from dkm.cli import reading
     from dkm.io.columns import TEXT
 
+    args.memory = reading.one_pass_budget(args, comm)
     table = reading.read_table(args, comm, threads, progress)
     words = [name for name, reason in table.ignored.items() if reason == TEXT]
     if len(words) == 1 and not args.class_column:
