@@ -1,6 +1,8 @@
 """The command line. A command imports what it needs only when it runs, so that --help answers at once."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from typing import NoReturn
@@ -51,6 +53,7 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a column's name may be in any script
     text.note_terminal()
+    atexit.register(gc.freeze)  # or Python would search all of numba for garbage on its way out
     parser = build_parser()
     try:
         args = parser.parse_args(argv)

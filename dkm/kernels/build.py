@@ -19,6 +19,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -84,9 +85,18 @@ def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
 def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return numba.njit(_argument_types(function), cache=folder is not None, **_OPTIONS)(function)
+        compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = users_folder
+    signature = _argument_types(function)
+    with global_compiler_lock:
+        # `compile` would look in the cache too, but first import all that compiling needs, even SciPy.
+        if folder and (cached := compiled._cache._load_overload(signature, compiled.targetctx)):
+            compiled.add_overload(cached)
+        else:
+            compiled.compile(signature)
+    compiled.disable_compile()
+    return compiled
 
 
 def _load(function: Callable[..., Any]) -> Any:
