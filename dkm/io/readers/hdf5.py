@@ -37,9 +37,10 @@ class _Stored(NamedTuple):
 
 def survey(path: str, selection: Selection, threads: int) -> Source:
     with reading(path, *_FAULTS), _open(path) as file:
-        roles = (selection.class_column, selection.id_column, selection.weight_column)
+        roles = (selection.class_column, selection.id_column or selection.fitted_id, selection.weight_column)
         asked = {_absolute(name): name for name in roles if name and _is_array(file.get(name))}
-        table = _table(path, file, selection.dataset, set(asked))
+        fitted = selection.fitted_dataset if (selection.fitted_dataset or "/") in file else None
+        table = _table(path, file, selection.dataset or fitted, set(asked))
         first = file[table[0]]
         fields: list[tuple[Field, _Stored]] = []
         for location in table:
