@@ -24,7 +24,6 @@ from dkm.points import Points
 from dkm.search import grow
 
 _LEAST_SQUARES = ("lloyd", "liang-tian", "genlin")  # the methods that minimize the inertia
-_FEW_ROWS = 100_000  # up to which it costs little to make sure that the fit of one k alone is no better
 _OWN_START = np.empty(0)  # leaves the start to the method
 
 
@@ -89,12 +88,12 @@ class _Trials:
         )
 
     def finish(self, place: int) -> Fit:
-        k, start = self._ks[place], self._trials[place].start
+        """The very fit that this k alone would give, unless the trial has found a better start."""
+        k, trial, start = self._ks[place], self._trials[place], _OWN_START
         fit = self._fit(k, start, self._chapter(k))
-        if start.size and self._points.count <= _FEW_ROWS:
-            alone = self._fit(k, _OWN_START, self._chapter(k))
-            if alone.inertia <= fit.inertia:
-                fit, start = alone, _OWN_START
+        if trial.start.size and trial.inertia < fit.inertia:
+            del fit
+            fit = self._fit(k, start := trial.start, self._chapter(k))
         self._trials[place] = self._judge(fit, start)
         self.mend(place)
         return fit
