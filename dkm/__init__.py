@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dkm.estimators import KMeans, load
+    from dkm.estimators import FuzzyCMeans, KMeans, KMedoids, load
 
-__all__ = ["KMeans", "load"]
+__all__ = ["FuzzyCMeans", "KMeans", "KMedoids", "load"]
 __version__ = "0.1.0"
 
 

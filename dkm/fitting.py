@@ -5,9 +5,8 @@ from importlib import import_module
 
 import numpy as np
 
-from dkm import chance
+from dkm import chance, labelling
 from dkm.algorithms.solution import Solution
-from dkm.assign import Assignment
 from dkm.errors import InputError
 from dkm.journal import SILENT, Journal
 from dkm.model import Fit, Model
@@ -22,13 +21,15 @@ def fit(points: Points, params: Params, journal: Journal = SILENT, start: np.nda
     name = params.algorithm.replace("-", "_")
     method = getattr(import_module(f"dkm.algorithms.{name}"), name)
     init = params.init if start is None else points.normalization.undo(start[:, : points.local.features])
-    runs = params.n_init if isinstance(init, str) else 1
-    seeds = [params.seed, *(abs(chance.key(params.seed, "run", run)) for run in range(1, runs))]
-    fits = (
-        _finish(points, params, method(points, replace(params, init=init, seed=seed), journal))
-        for seed in seeds
-    )
-    return min(fits, key=lambda fit: fit.inertia)
+    run = replace(params, init=init)
+    fits = (_finish(points, params, method(points, replace(run, seed=seed), journal)) for seed in seeds(run))
+    return min(fits, key=lambda fit: fit.cost)
+
+
+def seeds(params: Params) -> list[int]:
+    """One for each run."""
+    runs = params.n_init if isinstance(params.init, str) else 1
+    return [params.seed, *(abs(chance.key(params.seed, "run", run)) for run in range(1, runs))]
 
 
 def check_count(points: Points, k: int) -> None:
@@ -41,9 +42,9 @@ def check_count(points: Points, k: int) -> None:
 
 def _finish(points: Points, params: Params, solution: Solution) -> Fit:
     """Number the clusters, and label and measure all rows by the final centres."""
-    centres = solution.centres
+    centres, rows, assign = solution.centres, solution.rows, labelling.for_metric(params.metric).Assignment
     assignment, solution.assignment = (
-        solution.assignment or Assignment(points.local, centres, points.ledger),
+        solution.assignment or assign(points.local, centres, points.ledger),
         None,
     )
     totals = assignment.update(centres)
@@ -53,18 +54,29 @@ def _finish(points: Points, params: Params, solution: Solution) -> Fit:
         order = _by_falling_size(centres, points.means(totals)[1])
         if (order == np.arange(len(order))).all():
             break
-        centres = centres[order]
+        centres, rows = centres[order], None if rows is None else rows[order]
         del assignment  # its memory, before the next one's
-        assignment = Assignment(points.local, centres, points.ledger)
+        assignment = assign(points.local, centres, points.ledger)
         totals = assignment.update(centres)
     errors, sizes = points.errors(centres, assignment.labels)
     working = centres[:, : points.local.features].copy()
-    model = Model(params, points.normalization, working, points.normalization.undo(working))
+    model = Model(params, points.normalization, working, _in_original_units(points, working, rows))
     inertia, history = float(errors.sum()), np.array(solution.history)
     notes = _notes(params, sizes, inertia)
-    return Fit(
-        model, assignment.labels, sizes, errors, inertia, len(history), solution.converged, history, notes
-    )
+    figures = sizes, errors, inertia, len(history), solution.converged, history
+    fit = Fit(model, assignment.labels, *figures, notes, extras={} if rows is None else {"medoid_rows": rows})
+    return solution.complete(fit) if solution.complete else fit
+
+
+def _in_original_units(points: Points, working: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+    """A centre that is a row gets that row's very values."""
+    centres = points.normalization.undo(working)
+    if rows is not None:
+        own = np.flatnonzero(points.holds(rows))
+        own = own[np.argsort(rows[own])]
+        for clusters, values in points.comm.allgather((own, points.local.pick(rows[own] - points.first)[0])):
+            centres[clusters] = values
+    return centres
 
 
 def _by_falling_size(centres: np.ndarray, masses: np.ndarray) -> np.ndarray:
@@ -79,7 +91,8 @@ def _notes(params: Params, sizes: np.ndarray, inertia: float) -> tuple[str, ...]
     notes, used = [], np.count_nonzero(sizes)
     if used < params.k and inertia == 0:
         notes.append(
-            f"only {used} {'row is' if used == 1 else 'rows are'} distinct, so not all {params.k} clusters are in use"
+            f"only {used} {'row is' if used == 1 else 'rows are'} distinct, "
+            f"so not all {params.k} clusters are in use"
         )
     elif used < params.k:
         notes.append(f"only {used} of the {params.k} clusters have rows")

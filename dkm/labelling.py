@@ -1,26 +1,37 @@
 """Using a stored model on new rows. Nothing here communicates."""
 
+from importlib import import_module
+from types import ModuleType
+
 import numpy as np
 
-from dkm.assign import nearest
+from dkm import assign
 from dkm.errors import InputError
 from dkm.kernels import team
 from dkm.kernels.rows import find_distances
 from dkm.local import NO_LABELS, LocalPoints, pad
 from dkm.model import Model
+from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
 from dkm.shard import ArrayShard
+
+
+def for_metric(metric: str) -> ModuleType:
+    """The module with `nearest` and `Assignment`. Manhattan's is imported, and so compiled, on demand."""
+    return import_module("dkm.manhattan") if metric == "manhattan" else assign
 
 
 class Labeller:
     def __init__(self, model: Model, values: np.ndarray, threads: int) -> None:
-        frame = model.normalization
+        frame, self._params = model.normalization, model.params
+        if model.params.metric == PRECOMPUTED:
+            raise InputError("this model was fitted to precomputed dissimilarities: use dkm.load in Python")
         self._local = LocalPoints(
             ArrayShard(values), frame.anchor, frame.scale, model.params.metric == "cosine", threads
         )
         self._centres = pad(model.working_centres)
 
     def labels(self) -> np.ndarray:
-        labels = nearest(self._local, self._centres)
+        labels = for_metric(self._params.metric).nearest(self._local, self._centres)
         if labels.min(initial=0) < 0:
             raise _unusable(int(labels.argmin()))
         return labels
@@ -32,11 +43,25 @@ class Labeller:
         rooms = [
             (local.room(),) for _ in range(team.worth(local.threads, distances.size * (local.width / 4 + 8)))
         ]
+        kernel = (
+            for_metric("manhattan").find_distances if self._params.metric == "manhattan" else find_distances
+        )
         for _, rows in local.blocks():
-            team.run(find_distances, (rows, self._centres, labels, distances), rooms)
+            team.run(kernel, (rows, self._centres, labels, distances), rooms)
         if not (finite := np.isfinite(distances[:, 0])).all():
             raise _unusable(int(finite.argmin()))
-        return distances
+        of_medoids = self._params.algorithm in MEDOID_ALGORITHMS
+        return distances**2 / 2 if local.angular and of_medoids else distances  # 1 - cos, as in their cost
+
+    def memberships(self) -> np.ndarray:
+        """Fuzzy ones, a line a row."""
+        from dkm.memberships import memberships
+
+        ((_, rows),) = self._local.blocks()
+        found = memberships(self._local, rows, self._centres, self._params.fuzziness)
+        if not (finite := np.isfinite(found[:, 0])).all():
+            raise _unusable(int(finite.argmin()))
+        return found
 
 
 def predict(model: Model, values: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """What a fit gives: the frozen model, and what was learnt about the rows."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -31,5 +32,11 @@ class Fit:
     converged: bool
     history: np.ndarray  # how far the centres moved in each iteration (sum of squares); for medoids the cost
     notes: tuple[str, ...] = ()  # warnings for the user
-    per_row: dict[str, np.ndarray] = field(default_factory=dict)  # a method's own, such as "outliers"
+    # A method's own, such as "outliers": an array, or what computes slices of one on demand.
+    per_row: dict[str, Any] = field(default_factory=dict)
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # a method's own, such as "medoid_rows"
+
+    @property
+    def cost(self) -> float:
+        """What the method minimizes."""
+        return float(self.extras.get("cost", self.inertia))

@@ -16,6 +16,7 @@ ALGORITHMS = ("lloyd", "liang-tian", "genlin", "pam", "clara", "h-kmeans", "fuzz
 MEDOID_ALGORITHMS = ("pam", "clara")
 NORMALIZATIONS = ("zscore", "minmax", "decimal", "maxabs", "none")
 METRICS = ("euclidean", "cosine", "manhattan")
+PRECOMPUTED = "precomputed"  # one more metric, for pam in Python
 STARTS = ("auto", "k-means++", "random")
 
 
@@ -40,7 +41,7 @@ class Params:
     def __post_init__(self) -> None:
         _one_of("algorithm", self.algorithm, ALGORITHMS)
         _one_of("normalize", self.normalize, NORMALIZATIONS)
-        _one_of("metric", self.metric, METRICS)
+        _one_of("metric", self.metric, (*METRICS, PRECOMPUTED) if self.algorithm == "pam" else METRICS)
         if isinstance(self.init, str):
             _one_of("init", self.init, STARTS)
         _whole("the number of clusters", self.k, 1)

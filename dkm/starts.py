@@ -28,6 +28,14 @@ def start(points: Points, params: Params, journal: Journal) -> np.ndarray:
     return kmeans_plus_plus(points, params.k, params.seed, journal)
 
 
+def require_sharing(points: Points, method: str) -> None:
+    if points.private and points.comm.size > 1:
+        raise InputError(
+            f"the centres of {method} are rows, so it would send rows between sites: "
+            "allow that with --share-rows, or choose the algorithm lloyd or fuzzy"
+        )
+
+
 def given(points: Points, centres: np.ndarray, k: int) -> np.ndarray:
     if centres.shape != (k, points.local.features):
         raise InputError(
@@ -41,6 +49,10 @@ def given(points: Points, centres: np.ndarray, k: int) -> np.ndarray:
 
 
 def random_rows(points: Points, k: int, seed: int) -> np.ndarray:
+    return points.take(random_numbers(points, k, seed))
+
+
+def random_numbers(points: Points, k: int, seed: int) -> np.ndarray:
     """k different rows, each drawn with a chance in proportion to its weight."""
     odds = points.local.shard.per_row(np.float64)
     for span, _ in points.local.blocks():
@@ -49,10 +61,10 @@ def random_rows(points: Points, k: int, seed: int) -> np.ndarray:
     while len(chosen) < k:
         drawn = draw(points, odds, chance.uniform(chance.key(seed, "random", len(chosen)), k - len(chosen)))
         if drawn is None:  # fewer than k rows have weight
-            return points.take(np.resize(chosen, k))
+            return np.resize(chosen, k)
         chosen += dict.fromkeys(drawn.tolist())
         odds[drawn[points.holds(drawn)] - points.first] = 0
-    return points.take(np.array(chosen))
+    return np.array(chosen)
 
 
 def kmeans_plus_plus(points: Points, k: int, seed: int, journal: Journal) -> np.ndarray:

@@ -1,10 +1,12 @@
 """What a method hands back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dkm.assign import Assignment
+from dkm.model import Fit
 
 
 @dataclass
@@ -13,3 +15,5 @@ class Solution:
     history: list[float]
     converged: bool
     assignment: Assignment | None = None  # to these or nearby centres: it makes the last labelling cheap
+    rows: np.ndarray | None = None  # where centres are rows: their global numbers, or -1 for one that is not
+    complete: Callable[[Fit], Fit] | None = None  # adds the method's own findings, once clusters are numbered

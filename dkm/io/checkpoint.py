@@ -15,13 +15,12 @@ from pathlib import Path
 import numpy as np
 
 import dkm
-from dkm import chance
+from dkm import digest
 from dkm.comm import Comm
 from dkm.comm.failure import interruption
 from dkm.errors import DkmError, Stopped
 from dkm.io import atomic
 from dkm.journal import Journal, State
-from dkm.kernels.digest import add_hashes
 from dkm.params import Params
 from dkm.points import Points
 
@@ -35,16 +34,14 @@ def identity(points: Points, params: Params, *more: object) -> str:
     """Collective. A hash of all that decides the answer, and of nothing else, such as file names or ranks."""
     sites = points.comm.allgather(points.local.rows) if params.algorithm in SITE_ALGORITHMS else None
     facts = (dkm.__version__, _digest(points), points.count, points.private, sites, *more)
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()
     for fact in (*facts, *dataclasses.astuple(params), *dataclasses.astuple(points.normalization)):
-        digest.update(fact.tobytes() if isinstance(fact, np.ndarray) else f"{fact!r};".encode())
-    return digest.hexdigest()[:16]
+        hashed.update(fact.tobytes() if isinstance(fact, np.ndarray) else f"{fact!r};".encode())
+    return hashed.hexdigest()[:16]
 
 
 def _digest(points: Points) -> int:
-    keys = (chance.uniform(0, points.local.width) * 2.0**62).astype(np.int64) | 1
-    own = points.local.sweep(add_hashes, (1, 1), lambda span: (points.first + span.start, keys))
-    return points.comm.sum(own).item()
+    return points.comm.sum(digest.digest(points.local, points.first)).item()
 
 
 class Checkpoint(Journal):

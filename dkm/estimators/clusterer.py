@@ -1,4 +1,4 @@
-"""The scikit-learn estimators. They take the same route as the command line."""
+"""What the estimators share: from scikit-learn's conventions to a fit, and back."""
 
 import os
 import warnings
@@ -25,12 +25,13 @@ from dkm.points import Points
 from dkm.shard import ArrayShard
 
 # scikit-learn's names for the fields of Params that have one
-_SPELLING = {"k": "n_clusters", "seed": "random_state"}
+SPELLING = {"k": "n_clusters", "seed": "random_state"}
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """What the estimators share. Each adds its parameters, named as in Params."""
+    """Each estimator adds its parameters, named as in Params."""
 
+    algorithm: str
     n_threads: int | None
 
     def fit(
@@ -40,11 +41,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         ranks = wrap(comm)
         with ranks.together():
             values = self._validate(X, reset=True, ensure_min_samples=1 if comm is None else 0)
-            shard = ArrayShard(values, _weights(sample_weight, len(values)))
-            params = self._params(values, ranks)
+            weights, params = _weights(sample_weight, len(values)), self._params(values, ranks)
             _check_alike(ranks, params, getattr(self, "feature_names_in_", None))
-            points = Points.of(shard, ranks, params.normalize, params.metric, self._threads(ranks))
-            self._adopt(fitting.fit(points, params))
+            self._adopt(self._cluster(values, weights, params, ranks))
         for note in self._fit.notes:
             warnings.warn(note, ConvergenceWarning, stacklevel=2)
         return self
@@ -59,23 +58,37 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The inertia of X, negated so that more is better."""
-        labeller = self._labeller(X)
-        squares = labeller.distances(labeller.labels())[:, 0] ** 2
-        weights = _weights(sample_weight, len(squares))
-        return -float(np.sum(squares if weights is None else squares * weights))
+        return -weighted_sum(self._own_distances(X) ** 2, sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result file, with this process's labels. It replaces only an earlier result."""
         from dkm.io import result
 
         check_is_fitted(self)
-        stored = getattr(self, "_stored", None) or result.Result(self._fit)
-        result.save(replace(stored, features=tuple(getattr(self, "feature_names_in_", stored.features))), path)
+        stored = getattr(self, "_stored", None) or result.Result(self._whole_fit())
+        result.save(
+            replace(stored, features=tuple(getattr(self, "feature_names_in_", stored.features))), path
+        )
+
+    def _cluster(self, values: np.ndarray, weights: np.ndarray | None, params: Params, ranks: Comm) -> Fit:
+        shard, threads = ArrayShard(values, weights), self._threads(ranks)
+        return fitting.fit(Points.of(shard, ranks, params.normalize, params.metric, threads), params)
 
     def _adopt(self, fit: Fit, stored: Any = None) -> None:
-        self._fit, self._stored, self._n_features_out = fit, stored, len(fit.sizes)
+        arrays = {name: values for name, values in fit.per_row.items() if isinstance(values, np.ndarray)}
+        self._fit, self._stored, self._n_features_out = replace(fit, per_row=arrays), stored, len(fit.sizes)
         self.cluster_centers_, self.labels_ = fit.model.centres, fit.labels
-        self.inertia_, self.n_iter_ = fit.inertia, fit.iterations
+        self.inertia_, self.cost_, self.n_iter_ = fit.inertia, fit.cost, fit.iterations
+        # A result of the command line counts skipped rows too, as its labels do.
+        rows = stored.medoids.rows if stored and stored.medoids else fit.extras.get("medoid_rows")
+        self.medoid_indices_, self.outliers_ = rows, arrays.get("outliers")
+
+    def _whole_fit(self) -> Fit:
+        return self._fit
+
+    def _own_distances(self, X: ArrayLike) -> np.ndarray:
+        labeller = self._labeller(X)
+        return labeller.distances(labeller.labels())[:, 0]
 
     def _validate(self, X: ArrayLike, **options: Any) -> np.ndarray:
         # The kernels find NaN on their way through the rows, and read most types and need no copy.
@@ -93,9 +106,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return int(self.n_threads)
 
     def _params(self, values: np.ndarray, ranks: Comm) -> Params:
-        given = self.get_params()
+        given = {"algorithm": self.algorithm} | self.get_params()
         options = {
-            f.name: given[name] for f in fields(Params) if (name := _SPELLING.get(f.name, f.name)) in given
+            f.name: given[name] for f in fields(Params) if (name := SPELLING.get(f.name, f.name)) in given
         }
         if not isinstance(options["seed"], Integral):
             options["seed"] = ranks.broadcast(int(check_random_state(options["seed"]).randint(2**31 - 1)))
@@ -106,65 +119,18 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
                 init(values, options["k"], random_state=random_state) if ranks.rank == 0 else None
             )
         if not isinstance(init, str):
-            options["init"] = check_array(init, dtype=np.float64, copy=True, input_name="init")
+            options["init"] = self._given_start(init)
         if isinstance(options.get("n_init"), str) and options["n_init"] == "auto":
             options["n_init"] = 10 if isinstance(init, str) and init == "random" else 1
         return Params(**options | {"normalize": options["normalize"] or "none"})
 
-
-class KMeans(Clusterer):
-    """Exact k-means, with the same bits on any number of ranks and threads.
-
-    `n_clusters`, `init`, `n_init`, `max_iter`, `tol` and `random_state` mean what they do in scikit-learn,
-    and `init="auto"` is dkm's own search. docs/python.md describes the rest.
-    """
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = Params.init,
-        n_init: int | str = "auto",
-        max_iter: int = Params.max_iter,
-        tol: float = Params.tol,
-        random_state: Any = Params.seed,
-        algorithm: str = Params.algorithm,
-        normalize: str | None = Params.normalize,
-        metric: str = Params.metric,
-        as_published: bool = Params.as_published,
-        local_k: int | None = Params.local_k,
-        trim: float = Params.trim,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = (
-            n_clusters,
-            init,
-            n_init,
-            max_iter,
-            tol,
-        )
-        self.random_state, self.algorithm, self.normalize, self.metric = (
-            random_state,
-            algorithm,
-            normalize,
-            metric,
-        )
-        self.as_published, self.local_k, self.trim, self.n_threads = as_published, local_k, trim, n_threads
+    def _given_start(self, init: Any) -> np.ndarray:
+        return check_array(init, dtype=np.float64, copy=True, input_name="init")
 
 
-def load(path: str | os.PathLike[str]) -> Clusterer:
-    """The fitted estimator of a result file, from `save` or from the command line."""
-    from dkm.io import result
-
-    stored = result.read(path)
-    params, kind = stored.fit.model.params, KMeans
-    options = {_SPELLING.get(field.name, field.name): getattr(params, field.name) for field in fields(params)}
-    estimator = kind(**{name: options[name] for name in kind().get_params() if name in options})
-    estimator._adopt(stored.fit, stored)
-    estimator.n_features_in_ = estimator.cluster_centers_.shape[1]
-    if stored.has_names:
-        estimator.feature_names_in_ = np.array(stored.features, object)
-    return estimator
+def weighted_sum(values: np.ndarray, sample_weight: ArrayLike | None) -> float:
+    weights = _weights(sample_weight, len(values))
+    return float(np.sum(values if weights is None else values * weights))
 
 
 def _weights(sample_weight: ArrayLike | None, rows: int) -> np.ndarray | None:

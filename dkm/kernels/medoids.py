@@ -1,0 +1,73 @@
+"""Measuring all rows against a set of medoids, whose cost is a sum of distances rather than of squares."""
+
+import numpy as np
+
+from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
+from dkm.kernels.lanes import claims, load, magnitude, splat, total
+from dkm.kernels.rows import RUN, STEP, Rows, fetch, square, weight
+from dkm.kernels.totals import credit, tally
+
+EUCLIDEAN, COSINE, MANHATTAN = range(3)  # as in params.METRICS
+
+
+@inline
+def _manhattan(point: Doubles, centres: Doubles2, centre: int) -> float:
+    sums, f = splat(0.0, STEP), 0
+    while f < len(point):
+        sums += magnitude(load(point, f, STEP) - load(centres, (centre, f), STEP))
+        f += STEP
+    return total(sums)
+
+
+@kernel
+def label_by_manhattan(rows: Rows, centres: Doubles2, labels: Ints, point: Doubles, turn: Longs) -> None:
+    """Of equally near centres the first. -1 marks a point that is not finite."""
+    for first, last in claims(turn, len(labels), RUN):
+        for row in range(first, last):
+            fetch(rows, row, point)
+            least, label = np.inf, -1
+            for centre in range(len(centres)):
+                distance = _manhattan(point, centres, centre)
+                label = centre if distance < least else label
+                least = distance if distance < least else least
+            labels[row] = label
+
+
+@kernel
+def find_manhattan_distances(
+    rows: Rows, centres: Doubles2, labels: Ints, distances: Doubles2, point: Doubles, turn: Longs
+) -> None:
+    """From each row to every centre, or if there are labels to its own."""
+    for first, last in claims(turn, len(distances), RUN):
+        for row in range(first, last):
+            fetch(rows, row, point)
+            for column in range(distances.shape[1]):
+                distances[row, column] = _manhattan(point, centres, labels[row] if len(labels) else column)
+
+
+@kernel
+def add_distances(
+    rows: Rows,
+    centres: Doubles2,
+    labels: Ints,
+    metric: int,
+    distances: Doubles,
+    ruler: Doubles2,
+    tallies: Longs2,
+    point: Doubles,
+    turn: Longs,
+) -> None:
+    """Tally the weighted distances of the rows from their centres, and write each if `distances` has room."""
+    for first, last in claims(turn, len(labels), RUN):
+        digits = splat(0, STEP)
+        for row in range(first, last):
+            fetch(rows, row, point)
+            if metric == MANHATTAN:
+                distance = _manhattan(point, centres, labels[row])
+            else:
+                distance = square(point, centres, labels[row])
+                distance = distance / 2 if metric == COSINE else np.sqrt(distance)
+            if len(distances):
+                distances[row] = distance
+            digits += tally(distance * weight(rows, row), ruler)
+        credit(tallies, 0, 0, digits)
