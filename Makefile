@@ -27,6 +27,7 @@ test-lan test-slurm: test-%: $(VENV)/with-test
 # Left set, these two variables would hold the peers to an old BLAS kernel.
 bench: $(VENV)/with-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench.py $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench_methods.py $(if $(DATA),--data $(DATA))
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -35,9 +35,7 @@ def pool(points: Points, own: np.ndarray, weights: np.ndarray | None = None) -> 
     return Pool(numbers, working, all_weights)
 
 
-def choose(
-    points: Points, rows: Pool, params: Params, journal: Journal
-) -> tuple[np.ndarray, Partition]:
+def choose(points: Points, rows: Pool, params: Params, journal: Journal) -> tuple[np.ndarray, Partition]:
     """PAM on the pool: the medoids' points, and the partition with their global numbers."""
     rows = _distinct(rows, params)
     start = None if isinstance(params.init, str) else given(points, params.init, params.k)

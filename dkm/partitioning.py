@@ -50,7 +50,8 @@ def partition(swaps: Swaps, params: Params, journal: Journal, given: np.ndarray 
 def _first_medoids(swaps: Swaps, params: Params) -> np.ndarray:
     """Random rows. Unless the start is to be arbitrary, those far from the others have better chances."""
     arbitrary = params.init == "random" or (params.init == "auto" and params.as_published)
-    medoids, distances = [], np.ones(swaps.count)
+    medoids: list[int] = []
+    distances = np.ones(swaps.count)
     for uniform in chance.uniform(chance.key(params.seed, "medoids"), params.k):
         medoids.append(_draw(swaps, distances, medoids, uniform))
         if not arbitrary:

@@ -10,7 +10,7 @@ from dkm import chance
 from dkm.journal import SILENT, Journal
 from dkm.kernels import team
 from dkm.kernels.rows import find_distances
-from dkm.local import NO_LABELS
+from dkm.local import NO_LABELS, cut
 from dkm.points import Points
 from dkm.sampling import uniform_sample
 from dkm.search import search
@@ -49,7 +49,7 @@ def _isolations(sample: Points, k: int, trim: float, seed: int) -> np.ndarray:
     isolations, rooms = np.empty((2, local.rows)), [(local.room(),) for _ in range(local.threads)]
     for span, rows in local.blocks():
         for first in range(span.start, span.stop, 2048):
-            part = rows._replace(raw=rows.raw[first : first + 2048])
+            part = cut(rows, slice(first, first + 2048))
             distances = np.empty((len(part.raw), len(landmarks)))
             team.run(find_distances, (part, landmarks, NO_LABELS, distances), rooms)
             distances.sort(axis=1)

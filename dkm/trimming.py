@@ -1,6 +1,7 @@
 """Labelling the rows and setting the outliers among them aside. Every method here is collective."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from dkm.local import add_up
 from dkm.points import Points
 
 _RUN = 4096  # rows that a thread claims at a time
-_LARGEST = np.finfo(np.float64).max
+_LARGEST = sys.float_info.max
 
 
 class Cutoff:
@@ -27,7 +28,7 @@ class Cutoff:
         self._allowed = self._last = 0
 
     def of(self, values: np.ndarray) -> float:
-        codes, top = values.view(np.int64), int(_LARGEST.view(np.int64))
+        codes, top = values.view(np.int64), int(np.float64(_LARGEST).view(np.int64))
         # From one call to the next the cutoff moves little, so most rows need no bin.
         low = max(0, self._last - (1 << 50))
         bins = self._bins(codes, low, top)

@@ -49,12 +49,11 @@ def _steps(points: Points, fuzziness: float, centres: np.ndarray) -> Iterator[St
 
 
 def _ledger(points: Points, more_octaves: int) -> Ledger:
-    """The kernel cuts two limbs at a time."""
-    rounders, ruler = replace(points, octaves=points.octaves + more_octaves).ledger
-    if len(rounders) % 2 and len(rounders) < TALLY - 1:
-        finer = np.maximum(np.ldexp(rounders[-1], -exact.digit_bits(points.count)), np.ldexp(1.5, -1020))
-        rounders = np.vstack([rounders, finer])
-    return Ledger(rounders[: min(len(rounders), TALLY - 2)], ruler)
+    """The kernel cuts two limbs at a time, and the mass into as many digits of its tally."""
+    ledger = replace(points, octaves=points.octaves + more_octaves).ledger
+    finer = np.maximum(np.ldexp(ledger.rounders[-1], -exact.digit_bits(points.count)), np.ldexp(1.5, -1020))
+    limbs = min(team.round_up(len(ledger.rounders), 2), TALLY - 2)
+    return ledger._replace(rounders=np.vstack([ledger.rounders, finer])[:limbs])
 
 
 def _pulls(

@@ -1,4 +1,4 @@
-"""k-means that sets outliers aside, and centres each cluster on its most central member (Garg & Jain 2006)."""
+"""k-means that sets outliers aside and centres each cluster on its most central member (Garg & Jain 2006)."""
 
 from dataclasses import replace
 

@@ -106,7 +106,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return int(self.n_threads)
 
     def _params(self, values: np.ndarray, ranks: Comm) -> Params:
-        given = {"algorithm": self.algorithm} | self.get_params()
+        given: dict[str, Any] = {"algorithm": self.algorithm} | self.get_params()
         options = {
             f.name: given[name] for f in fields(Params) if (name := SPELLING.get(f.name, f.name)) in given
         }
@@ -122,7 +122,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             options["init"] = self._given_start(init)
         if isinstance(options.get("n_init"), str) and options["n_init"] == "auto":
             options["n_init"] = 10 if isinstance(init, str) and init == "random" else 1
-        return Params(**options | {"normalize": options["normalize"] or "none"})
+        options["normalize"] = options["normalize"] or "none"
+        return Params(**options)
 
     def _given_start(self, init: Any) -> np.ndarray:
         return check_array(init, dtype=np.float64, copy=True, input_name="init")

@@ -26,7 +26,7 @@ from dkm.kernels.lanes import (
     total,
     where,
 )
-from dkm.kernels.rows import Rows, fetch, weight
+from dkm.kernels.rows import Rows, fetch_before, weight
 from dkm.kernels.totals import PLACE, TALLY, Ledger, credit, tally
 
 BATCH = 128  # rows at a time
@@ -71,7 +71,7 @@ def _share_out(rows: Rows, first: int, count: int, centres: Doubles2, fuzziness:
     """Fill a batch up to its sums. A row that lies on centres belongs to those alone."""
     values, ratios = batch.values, batch.ratios
     for lane in range(count):
-        fetch(rows, first + lane, batch.point)
+        fetch_before(rows, first + lane, batch.point, first + lane + rows.ahead)
         for f in range(rows.features):
             values[f, lane] = batch.point[f]
     for lane in range(0, count, _WIDE):

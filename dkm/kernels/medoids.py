@@ -4,7 +4,7 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
 from dkm.kernels.lanes import claims, load, magnitude, splat, total
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, square, weight
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 from dkm.kernels.totals import credit, tally
 
 EUCLIDEAN, COSINE, MANHATTAN = range(3)  # as in params.METRICS
@@ -24,7 +24,7 @@ def label_by_manhattan(rows: Rows, centres: Doubles2, labels: Ints, point: Doubl
     """Of equally near centres the first. -1 marks a point that is not finite."""
     for first, last in claims(turn, len(labels), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             least, label = np.inf, -1
             for centre in range(len(centres)):
                 distance = _manhattan(point, centres, centre)
@@ -40,7 +40,7 @@ def find_manhattan_distances(
     """From each row to every centre, or if there are labels to its own."""
     for first, last in claims(turn, len(distances), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             for column in range(distances.shape[1]):
                 distances[row, column] = _manhattan(point, centres, labels[row] if len(labels) else column)
 
@@ -61,7 +61,7 @@ def add_distances(
     for first, last in claims(turn, len(labels), RUN):
         digits = splat(0, STEP)
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             if metric == MANHATTAN:
                 distance = _manhattan(point, centres, labels[row])
             else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
 from dkm.kernels.lanes import bits, claims, load, lowest_bit
-from dkm.kernels.rows import RUN, Rows, fetch, request, square, weight
+from dkm.kernels.rows import RUN, Rows, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
 BINS = 2048
@@ -34,7 +34,7 @@ def find_own_squares(
 ) -> None:
     for first, last in claims(turn, len(labels), RUN):
         for row in range(first, last):
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             squares[row] = square(point, centres, labels[row])
 
 
@@ -50,7 +50,7 @@ def fill_bins(
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For codes from low to high, in bins 2^shift wide: the weight in whole units, the least, the greatest."""
+    """For codes from low to high, in bins 2^shift wide: the weight in units, the least, the greatest."""
     for first, last in claims(turn, len(codes), len(found)):
         for i in range(_between(codes, first, last, low, high, found)):
             row = first + found[i]
@@ -76,9 +76,8 @@ def add_far_points(
     for first, last in claims(turn, len(labels), len(found)):
         count = _between(squares, first, last, nearest_outlier, np.inf, found)
         for i in range(count):
-            request(rows, first + found[min(i + 16, count - 1)])
             row = first + found[i]
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, first + found[min(i + 16, count - 1)])
             transfer(point, weight(rows, row), -1, labels[row], ledger, totals)
 
 
@@ -101,7 +100,7 @@ def find_central_rows(
         for i in range(_between(squares, first, last, 0.0, reach, found)):
             row = first + found[i]
             label = labels[row]
-            fetch(rows, row, point)
+            fetch_before(rows, row, point, row + rows.ahead)
             distance = square(point, means, label)
             if distance < least[label] and weight(rows, row) > 0:
                 least[label], numbers[label] = distance, first_number + row
