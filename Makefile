@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-lan test-slurm bench clean
+.PHONY: demo test lint test-lan test-slurm test-install test-kill bench clean
 
 demo: $(VENV)/with-dkm
 	rm -rf build/demo
@@ -20,9 +20,12 @@ lint: $(VENV)/with-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# These two need root, and the Debian packages that .ci/run lists.
-test-lan test-slurm: test-%: $(VENV)/with-test
+# test-lan and test-slurm need root, and the Debian packages that .ci/run lists.
+test-lan test-slurm test-install: test-%: $(VENV)/with-test
 	$(BIN)/pytest tests/$* $(ARGS)
+
+test-kill: $(VENV)/with-dkm
+	$(BIN)/python scripts/kill_runs.py $(ARGS)
 
 # Left set, these two variables would hold the peers to an old BLAS kernel.
 bench: $(VENV)/with-bench

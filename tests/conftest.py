@@ -16,8 +16,8 @@ PATH = os.pathsep.join([str(MPIEXEC.parent), os.environ["PATH"]])
 settings.register_profile("dkm", derandomize=True, deadline=None, database=None)
 settings.load_profile("dkm")
 
-# These need a launcher or root: test_ranks.py, `make test-lan` and `make test-slurm` name them.
-collect_ignore = ["mpi", "lan", "slurm"]
+# These need a launcher, root or a package index: test_ranks.py and the Makefile name them.
+collect_ignore = ["mpi", "lan", "slurm", "install"]
 
 
 class Commands:

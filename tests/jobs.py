@@ -9,7 +9,7 @@ import numpy as np
 ROOT = Path(__file__).parents[1]
 IRIS = ROOT / "data" / "iris.csv"
 # Uniform noise converges slowly, which leaves many iterations to interrupt.
-NOISE_FIT = ("-k", 12, "--init", "random", "--tol", 0, "--quiet")
+NOISE_FIT = ("-k", 12, "--init", "random", "--share-rows", "--tol", 0, "--quiet")
 OPEN_MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 

@@ -70,10 +70,7 @@ def examine(args: argparse.Namespace, comm: Comm, threads: int) -> dict[str, Any
 def _problems_of(rank: dict[str, Any], first: dict[str, Any]) -> list[str]:
     readable = not (rank["file_problems"] or first["file_problems"])
     if readable and rank["shared_files"] != first["shared_files"]:
-        rank["file_problems"].append(
-            "sees other files than rank 0 under the same names. If each site has its own rows, "
-            "put {rank} or {host} in the path"
-        )
+        rank["file_problems"].append(f"sees other files than rank 0 by these names. {paths.UNLIKE_COPIES}")
     found = list(rank["file_problems"])
     if rank["trial_fit"] != first["trial_fit"]:
         found.append("gets other bits than rank 0 in a trial fit. Install the same versions on both")
@@ -86,18 +83,18 @@ def _versions() -> dict[str, str]:
 
 
 def _check_inputs(args: argparse.Namespace, rank: int, threads: int, problems: list[str]) -> tuple[str, str]:
-    """What this rank can read, and a hash of the names and sizes that all ranks should see alike."""
+    """What this rank can read, and a hash of the files that all ranks should see alike."""
     count, total, shared = 0, 0, hashlib.sha256()
     for pattern in args.inputs:
         own_pattern = paths.at_site(pattern, rank)
         try:
             files = [path for path in paths.expand(own_pattern) if not readers.is_result(path)]
             for path in files:
-                with reading(path), open(path, "rb") as file:
-                    size = file.seek(0, os.SEEK_END)
-                count, total = count + 1, total + size
+                with reading(path):
+                    stamp = paths.stamp(path)
+                count, total = count + 1, total + os.path.getsize(path)
                 if own_pattern == pattern:
-                    shared.update(ascii((path, size)).encode())
+                    shared.update(ascii((path, stamp)).encode())
             for path in files[:1] if rank == 0 or own_pattern != pattern else ():
                 readers.survey(path, Selection(dataset=args.dataset), threads)
         except (DkmError, OSError) as error:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dkm.comm import Comm
 from dkm.errors import InputError
 from dkm.io import paths, readers
-from dkm.io.readers.source import Source
+from dkm.io.readers.source import Source, reading
 from dkm.io.table import InputRange, Selection
 
 
@@ -59,6 +59,8 @@ def divide(inputs: list[str], selection: Selection, comm: Comm, threads: int) ->
         in_order = [surveys[ranks[at % len(ranks)]][at // len(ranks)] for at in range(count)]
         sources += in_order
         shares.update(zip(ranks, _split(in_order, len(ranks)), strict=True))
+    if site == "":
+        _check_copies(files, [share.source.path for share in shares[comm.rank] if share.rows] + own, comm)
     counts = [sum(len(share.rows) for share in shares[rank]) for rank in range(comm.size)]
     first = sum(counts[: comm.rank])
     return Division(
@@ -80,6 +82,22 @@ def _files(inputs: list[str], rank: int) -> list[str]:
             raise InputError(f"{pattern} holds only dkm's results, and no data")
         files += found
     return files
+
+
+def _check_copies(files: list[str], used: list[str], comm: Comm) -> None:
+    """On hosts with disks of their own, one name may stand for different files."""
+    hosts = comm.allgather(socket.gethostname())
+    if len(set(hosts)) == 1:
+        return
+    stamps = comm.broadcast({path: _stamp(path) for path in files} if comm.rank == 0 else {})
+    for path in dict.fromkeys(used):
+        if _stamp(path) != stamps[path]:
+            raise InputError(f"{path} is not the same file as on {hosts[0]}. {paths.UNLIKE_COPIES}")
+
+
+def _stamp(path: str) -> int:
+    with reading(path):
+        return paths.stamp(path)
 
 
 def _check_no_site_is_left_out(inputs: list[str], ranks: int) -> None:

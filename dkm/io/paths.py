@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import socket
+import zlib
 from pathlib import Path
 
 from dkm.errors import InputError
@@ -20,6 +21,8 @@ _TABLES = (
     *TEXT_SUFFIXES,
     *(suffix + ".gz" for suffix in TEXT_SUFFIXES),
 )
+UNLIKE_COPIES = "If each site has its own rows, put {host} or {rank} in the path; if not, copy the file again"
+_STAMP_BYTES = 8192
 _NOT_DATA = (".", "_", "~$", "readme", "license")  # hidden files, Spark's markers, Excel's locks
 
 
@@ -31,6 +34,17 @@ def natural(name: str) -> tuple[list[str | int], str]:
 
 def at_site(pattern: str, rank: int) -> str:
     return pattern.replace("{rank}", str(rank)).replace("{host}", socket.gethostname())
+
+
+def stamp(path: str) -> int:
+    """A checksum of a few stretches of a file, which tells it from another of the same name."""
+    with open(path, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        checksum = size & 0xFFFFFFFF
+        for quarter in range(5):
+            file.seek(max(0, size - _STAMP_BYTES) * quarter // 4)
+            checksum = zlib.crc32(file.read(_STAMP_BYTES), checksum)
+    return checksum
 
 
 def expand(pattern: str) -> list[str]:

@@ -17,7 +17,7 @@ ENVIRONMENT = {"UCX_TLS": "tcp,self"}
 
 BOOT = """
 hostname {name}
-mount -t tmpfs tmpfs /run && mkdir /run/sshd
+mount -t tmpfs -o mode=755 tmpfs /run && mkdir /run/sshd
 mount --bind {root}/{name}.hosts /etc/hosts
 mount --bind {root}/passwd /etc/passwd
 mount --bind {disk} {root}/work

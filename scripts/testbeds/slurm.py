@@ -8,7 +8,6 @@ CONFIGURATION = """
 ClusterName=dkm
 SlurmctldHost=pc1
 SlurmUser=root
-AuthInfo=socket={folder}/munge
 StateSaveLocation={folder}
 SlurmctldPidFile={folder}/controller.pid
 SlurmctldLogFile={folder}/controller.log
@@ -41,11 +40,13 @@ def start_slurm(lan: Lan) -> dict[str, str]:
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # unused, but slurmd must not guess
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(64))
-    lan.root.chmod(0o755)  # munged insists that its socket can be reached
 
-    files = " ".join(f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "log", "seed"))
     setting = f"SLURM_CONF={folder}/slurm.conf"
-    lan.run("pc1", f"munged --socket={folder}/munge {files}; {setting} slurmctld")
+    for name in ADDRESSES:
+        # One munged for all would take a message that goes to several nodes for a replay.
+        files = " ".join(f"--{kind}-file=/run/munge/{kind}" for kind in ("pid", "log", "seed"))
+        lan.run(name, f"mkdir -m 755 /run/munge; munged --key-file={folder}/munge.key {files}")
+    lan.run("pc1", f"{setting} slurmctld")
     for name in ADDRESSES:
         lan.run(name, f"{setting} slurmd")
     wait_for(lambda: lan.run("pc1", f"{setting} sinfo --noheader --format=%t").split() == ["idle"])
