@@ -47,9 +47,8 @@ def whole_fits(lan: Lan) -> None:
         ]
         for clock in ("wall", "seconds"):
             over_lan, in_memory = (statistics.median(run[side][clock] for run in runs) for side in (0, 1))
-            print(
-                f"-o {output}, {clock}: LAN {over_lan:.2f} s, shared memory {in_memory:.2f} s, {over_lan / in_memory:.2f}x"
-            )
+            ratio = over_lan / in_memory
+            print(f"-o {output}, {clock}: LAN {over_lan:.2f} s, one host {in_memory:.2f} s, {ratio:.2f}x")
 
 
 def methods(lan: Lan) -> None:
@@ -83,8 +82,9 @@ def iterations(lan: Lan) -> None:
             message = over_lan["bytes_sent"] / 3
             model = compute + 2 * latency + 2 * (2 / 3) * message * 8 / (MEGABITS * 1e6)
             print(
-                f"{rows:,} rows, k = {k}: message {message / 1e3:.1f} kB, links {over_lan['wire'] / 1e3:.1f} kB, "
-                f"shared memory {compute * 1e3:.1f} ms, model {model * 1e3:.1f} ms, LAN {over_lan['seconds'] * 1e3:.1f} ms"
+                f"{rows:,} rows, k = {k}: message {message / 1e3:.1f} kB, "
+                f"links {over_lan['wire'] / 1e3:.1f} kB, one host {compute * 1e3:.1f} ms, "
+                f"model {model * 1e3:.1f} ms, LAN {over_lan['seconds'] * 1e3:.1f} ms"
             )
 
 

@@ -19,6 +19,7 @@ BOOT = """
 hostname {name}
 mount -t tmpfs -o mode=755 tmpfs /run && mkdir /run/sshd
 mount --bind {root}/{name}.hosts /etc/hosts
+mount -t tmpfs tmpfs /dev/shm
 mount --bind {root}/passwd /etc/passwd
 mount --bind {disk} {root}/work
 exec /usr/sbin/sshd -D -f {root}/sshd_config -E {root}/{name}.log
