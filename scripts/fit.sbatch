@@ -19,6 +19,7 @@ srun --mpi="${SLURM_MPI_TYPE:-pmi2}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}"
 status=$?
 
 if ((status == 75 && ${SLURM_RESTART_COUNT:-0} < most_restarts)); then
-    scontrol requeue "$SLURM_JOB_ID"
+    # SLURM now ends this script. If it ended by itself, its status could be taken for the next run's.
+    scontrol requeue "$SLURM_JOB_ID" && sleep 120
 fi
 exit $status

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -44,6 +45,7 @@ class Lan:
         self._machines: dict[str, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> "Lan":
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a time-out tears it down too
         try:
             self._configure()
             self._power_on("switch", "exec sleep infinity")

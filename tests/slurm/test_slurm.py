@@ -90,7 +90,8 @@ def test_a_job_saves_before_its_time_limit_and_is_requeued(cluster, dkm):
     env = fault(f"* iterating 5 {restarted} or sleep(600)", f"* iterating 1 assert not {restarted}")
     job = submit(cluster, dkm, f"sbatch --nodes=3 --ntasks=3 --time=2 {NOISE_JOB}", env=env)
     wait_for(lambda: state(cluster, job) == ("PENDING", 1), 150)
-    cluster.run("pc1", f"scontrol update jobid={job} StartTime=now")  # a requeued job waits two minutes
+    # A requeued job would wait two minutes, and this one would be warned again at once.
+    cluster.run("pc1", f"scontrol update jobid={job} TimeLimit=60 StartTime=now+2")
     assert "stopped by SIGUSR1, and saved" in log_of(cluster, job, ending=("COMPLETED", 1))
     assert bits(cluster.work / "run.h5") == alone(cluster, dkm, "fit", "shards", *NOISE_FIT)
     assert not list(cluster.work.glob("*.checkpoint"))
