@@ -68,3 +68,5 @@ def _one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
 def _whole(name: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+    if int(value) >= 2**64:
+        raise InputError(f"{name} must be below 2**64, not {value!r}")

@@ -62,6 +62,14 @@ def test_h5py_alone_reads_the_promised_items(made, tmp_path):
         assert (file.attrs["format_version"], file.attrs["inertia"]) == (1, 0.25)
 
 
+def test_a_result_that_is_open_elsewhere_can_be_read_and_replaced(made, tmp_path):
+    result.save(made, tmp_path / "run.h5")
+    with h5py.File(tmp_path / "run.h5") as earlier:
+        result.save(dataclasses.replace(result.read(tmp_path / "run.h5"), features=()), tmp_path / "run.h5")
+        assert len(earlier["features"]) == 2
+    assert result.read(tmp_path / "run.h5").features == ()
+
+
 def test_only_a_result_is_replaced(made, tmp_path):
     result.save(made, tmp_path / "run.h5")
     result.save(dataclasses.replace(made, features=("x", "y")), tmp_path / "run.h5")

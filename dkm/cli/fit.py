@@ -61,17 +61,13 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     from dkm.points import Points
 
     watch = record.Stopwatch(comm)
-    params = options.params(
-        args, k=sweep.largest(args.k), init="auto"
-    )  # a bad option is reported before anything is read
+    params = options.params(args, k=sweep.largest(args.k), init="auto")  # checks them before reading
     output = saving.choose(args, comm)
     with Progress(comm, args.quiet) as progress:
         progress.announce_compiling()
         with watch.reading():
             table = reading.read_table(args, comm, threads, progress)
-            params = options.params(
-                args, k=params.k, init=reading.read_start(args.init, table.features, comm)
-            )
+            params = dataclasses.replace(params, init=reading.read_start(args.init, table.features, comm))
         saving.check_ahead(output, table, params, args)
 
         progress.tick("normalizing")

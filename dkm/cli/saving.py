@@ -32,10 +32,11 @@ def choose(args: argparse.Namespace, comm: Comm) -> Output:
 
 
 def check_ahead(output: Output, table: Table, params: Params, args: argparse.Namespace) -> None:
-    metrics.check_table_size(len(table.class_names), params.k)
+    k = params.k if params.k <= table.input_rows else 1  # too large a k has its own, better message
+    metrics.check_table_size(len(table.class_names), k)
     read = [entry.path for entry in table.inputs] + ([] if isinstance(params.init, str) else [args.init])
-    memberships = params.k if params.algorithm == "fuzzy" else 0
-    model = _LEAST_RESULT_BYTES + 16 * params.k * len(table.features) if output.writes else 0
+    memberships = k if params.algorithm == "fuzzy" else 0
+    model = _LEAST_RESULT_BYTES + 16 * k * len(table.features) if output.writes else 0
     output.check_room(read, model + 4 * len(table.own_rows) * (1 + memberships))
 
 

@@ -3,6 +3,7 @@
 import argparse
 
 from dkm.cli import options
+from dkm.cli.launch import launchers
 
 EXAMPLES = """\
   dkm show result.h5
@@ -21,5 +22,7 @@ def run(args: argparse.Namespace, argv: list[str]) -> int:
     from dkm.cli import summary
     from dkm.io import result
 
-    summary.show(result.read(args.result, labels=False), args.result, args.json, args.all)
+    launcher = launchers.detect()
+    if launcher is None or launcher.rank == 0:
+        summary.show(result.read(args.result, labels=False), args.result, args.json, args.all)
     return 0

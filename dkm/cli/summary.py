@@ -111,7 +111,8 @@ def _method(result: Result) -> Iterator[tuple[str, str]]:
     method += "" if params.metric == "euclidean" else f", {params.metric} distance"
     method += ", no normalization" if params.normalize == "none" else f", {params.normalize} normalization"
     ending = "converged after" if fit.converged else "not converged after"
-    yield "Method", f"{method}; {ending} {text.counted(fit.iterations, 'iteration')}"
+    cure = "" if fit.converged else " (raise --max-iter)"
+    yield "Method", f"{method}; {ending} {text.counted(fit.iterations, 'iteration')}{cure}"
 
 
 def _clusters(result: Result, whole: bool) -> str:

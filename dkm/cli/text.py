@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from unicodedata import east_asian_width
 
 # A rank's streams are never a terminal, so the process that starts the ranks tells them of it.
 TERMINAL_WIDTH = "DKM_TERMINAL_WIDTH"
@@ -45,9 +46,14 @@ def facts(pairs: Iterable[tuple[str, str]]) -> str:
 
 def table(columns: Sequence[Sequence[str]]) -> str:
     """Columns, each headed by its first cell, aligned to the right."""
-    cells = [[plain(cell) for cell in column] for column in columns]
-    widths = [max(map(len, column)) for column in cells]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in zip(*cells, strict=True))
+    aligned = [_aligned([plain(cell) for cell in column]) for column in columns]
+    return "\n".join("  ".join(row) for row in zip(*aligned, strict=True))
+
+
+def _aligned(cells: list[str]) -> list[str]:
+    widths = [sum(1 + (east_asian_width(letter) in "WF") for letter in cell) for cell in cells]
+    widest = max(widths)
+    return [" " * (widest - width) + cell for cell, width in zip(cells, widths, strict=True)]
 
 
 def next_fit(inputs: str, *words: object, ranks: int | None) -> str:

@@ -140,7 +140,7 @@ def read(path: atomic.StrPath, labels: bool = True) -> Result:
     try:
         if not h5py.is_hdf5(path):
             raise stranger
-        with h5py.File(path, locking=False) as file:
+        with store.opened(path) as file:
             if str(file.attrs.get("format")) != FORMAT:
                 raise stranger
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
@@ -148,14 +148,14 @@ def read(path: atomic.StrPath, labels: bool = True) -> Result:
             return _read(file, slice(None if labels else 0))
     except InputError:
         raise
-    except (OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
+    except (OSError, RuntimeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{path} is unreadable or damaged ({error}). Copy it again, or fit again") from error
 
 
 def sizes_by_input(path: atomic.StrPath, ranges: np.ndarray, k: int) -> np.ndarray:
     """How many rows of each [start, stop) a stored result has in each cluster."""
     sizes, step = np.zeros((len(ranges), k + 1), np.int64), 1 << 22
-    with h5py.File(path, locking=False) as file:
+    with store.opened(path) as file:
         for line, (start, stop) in zip(sizes, ranges, strict=True):
             for first in range(start, stop, step):
                 line += np.bincount(file["labels"][first : min(first + step, stop)] + 1, minlength=k + 1)

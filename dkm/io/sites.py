@@ -58,7 +58,7 @@ class Destination:
         paths = self.paths
         kept = [site for site, path in enumerate(paths) if not self.replace and store.mark(path)]
         for site in kept:
-            with h5py.File(paths[site], locking=False) as file:
+            with store.opened(paths[site]) as file:
                 if file.attrs.get("rows") != sizes[site]:
                     raise in_the_way(paths[site])
         atomic.check_writable(paths[0], sum(sizes) * rows.row_bytes(layout.columns))
@@ -95,7 +95,7 @@ def nameless_left_out(path: str) -> dict[str, str]:
     """The columns that a site's headerless source had besides, which a model must know to read that too."""
     if store.mark(Path(path)) != FORMAT:
         return {}
-    with h5py.File(path, locking=False) as file:
+    with store.opened(path) as file:
         about = file.get("dkm_data", file["data"]).attrs
         pairs = zip(about.get("left_out", ()), about.get("left_out_because", ()), strict=True)
     return {name: reason for name, reason in pairs if re.fullmatch(r"column \d+", name)}

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
+from dkm.io.atomic import StrPath
 from dkm.io.output import Columns
 
 T = TypeVar("T")
@@ -88,12 +89,19 @@ def create_with_rows(
             writers[name].append(run)
 
 
+@contextmanager
+def opened(path: StrPath) -> Iterator[h5py.File]:
+    """HDF5's own way to open a file locks it, which fails on some mounts or if a notebook has it open."""
+    with open(path, "rb") as raw, h5py.File(raw, "r") as file:
+        yield file
+
+
 def mark(path: Path) -> str | None:
     """What dkm wrote this file as, if it wrote it."""
     try:
-        with h5py.File(path, locking=False) as file:
+        with opened(path) as file:
             return str(file.attrs["format"])
-    except (OSError, KeyError):
+    except (OSError, KeyError, OverflowError, RuntimeError, ValueError):
         return None
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import h5py
@@ -70,6 +71,8 @@ def test_cosine_does_not_normalize_unless_asked(solo):
         ("iris.csv", "-k"),
         ("iris.csv -k 0", "whole number"),
         ("iris.csv -k 151", "150"),
+        ("iris.csv -k 1000000000000 --class-column species", "150"),
+        (f"iris.csv -k 3 --seed {2**64}", "seed"),
         ("absent.csv -k 3", "absent.csv"),
         ("iris.csv -k 3 --memory lots", "2G"),
         ("iris.csv -k 3 --tol -1", "tol"),
@@ -135,6 +138,21 @@ def test_each_site_keeps_only_its_own_labels(solo, dkm):
         ]
     solo("predict run{rank}.h5 site0.h5 -o labels.csv")
     assert pd.read_csv("labels.csv").cluster.tolist() == whole[0].tolist()
+
+
+def test_medoids_are_given_as_input_rows_and_ids(solo, people):
+    found = solo(f"fit {PEOPLE} --algorithm pam --json")
+    assert (found["medoid_rows"][0], found["medoid_ids"][0], found["centers"][0]) == (5, "f", [61, 10])
+
+
+def test_memberships_stay_on_their_site(solo):
+    shutil.copy("iris.csv", "site0.csv")
+    fuzzy = "fit site{rank}.csv -k 3 --algorithm fuzzy -o"
+    assert "--share-rows" in solo(fuzzy, "run.h5").stderr
+    with h5py.File("run.h5") as file:
+        assert "memberships" not in file
+    solo(fuzzy, "run{rank}.h5")
+    np.testing.assert_allclose(stored("run0.h5", "memberships").sum(axis=1), np.ones(150), rtol=1e-5)
 
 
 def test_python_and_the_command_line_share_their_results(solo):
