@@ -37,6 +37,12 @@ class Assignment:
             for scratch in self._screen.scratch
         ]
 
+    @property
+    def centres(self) -> np.ndarray:
+        """Those that gave the present labels."""
+        assert self._last
+        return self._last[0]
+
     def update(self, centres: np.ndarray) -> np.ndarray:
         """Relabel, and return this rank's totals. Change neither them nor `centres`."""
         if self._last is not None and np.array_equal(self._last[0], centres):

@@ -1,6 +1,5 @@
 """The two moves of the search, splitting and merging clusters. Both need only totals."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,8 @@ class Clustering(NamedTuple):
     masses: np.ndarray
     labels: np.ndarray
     errors: np.ndarray
+    labelled_by: np.ndarray  # the centres that gave these labels
+    settled: bool  # the last step did not move the means
 
     @property
     def inertia(self) -> float:
@@ -43,7 +44,7 @@ def propose_splits(points: Points, clustering: Clustering, key: int) -> Splits:
     The mean of the rows on one side of a random plane leans towards the long axis, and the mean of the far
     rows towards the tail. A second pass cuts along those two directions.
     """
-    centres, masses, labels, errors = clustering
+    centres, masses, labels, errors = clustering[:4]
     k, twice = len(centres), np.concatenate([centres, centres])
 
     def parts(
@@ -57,7 +58,7 @@ def propose_splits(points: Points, clustering: Clustering, key: int) -> Splits:
 
     normals = chance.uniform(key, centres.size).reshape(centres.shape) - 0.5
     far = 1.5 * errors / np.maximum(masses, 1e-300)
-    fine = replace(points, octaves=points.octaves + TAIL_BITS).ledger
+    fine = points.finer_ledger(TAIL_BITS)
     leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), True, fine)
     halfway = squares_between(leaning, twice) / 2
     halfway[:k] = 0
@@ -70,13 +71,19 @@ def propose_splits(points: Points, clustering: Clustering, key: int) -> Splits:
     return Splits(means[best], centres - (means[best] - centres) * ratios[best, None], gains[best])
 
 
+def cheapest_merges(centres: np.ndarray, masses: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's best partner, and by how much the error rises if they unite."""
+    partners, costs = np.zeros(len(centres), np.int64), np.full(len(centres), np.inf)
+    cycles = len(centres) ** 2 * (centres.shape[1] // 4 + 8)
+    team.run(find_partners, (centres, masses, partners, costs), [()] * team.worth(threads, cycles))
+    return partners, costs
+
+
 def merge(centres: np.ndarray, masses: np.ndarray, k: int, threads: int, whims: np.ndarray) -> np.ndarray:
     """Unite the cheapest pairs of clusters until k are left. Each cluster's cost is multiplied by its whim."""
     centres, masses = centres.copy(), masses.copy()
     while len(centres) > k:
-        partners, costs = np.zeros(len(centres), np.int64), np.full(len(centres), np.inf)
-        cycles = len(centres) ** 2 * (centres.shape[1] // 4 + 8)
-        team.run(find_partners, (centres, masses, partners, costs), [()] * team.worth(threads, cycles))
+        partners, costs = cheapest_merges(centres, masses, threads)
         touched, kept = set(), np.ones(len(centres), bool)
         surplus = len(centres) - k
         # Only the cheapest offers: a cluster whose partner is taken should look again before dearer pairs unite.

@@ -71,10 +71,19 @@ class Points:
 
     @cached_property
     def ledger(self) -> Ledger:
-        lightest, heaviest = self.weight_range
-        return exact.ledger(
-            self.reach, heaviest, self.octaves + exact.octaves(heaviest, lightest), self.count
-        )
+        return self.finer_ledger(0)
+
+    def finer_ledger(self, bits: int) -> Ledger:
+        """For weights that may be this many bits lighter than the rows' own."""
+        if bits not in self._ledgers:
+            lightest, heaviest = self.weight_range
+            octaves = self.octaves + exact.octaves(heaviest, lightest) + bits
+            self._ledgers[bits] = exact.ledger(self.reach, heaviest, octaves, self.count)
+        return self._ledgers[bits]
+
+    @cached_property
+    def _ledgers(self) -> dict[int, Ledger]:
+        return {}
 
     @cached_property
     def _whole(self) -> tuple[np.ndarray, np.ndarray]:

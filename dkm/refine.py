@@ -19,9 +19,12 @@ class Step(NamedTuple):
     totals: np.ndarray  # of this rank
 
 
-def iterate(points: Points, centres: np.ndarray, refill: bool = True) -> Iterator[Step]:
-    """Steps without end. With `refill`, an empty cluster takes the row that lies farthest from its centre."""
-    assignment = Assignment(points.local, centres, points.ledger)
+def iterate(points: Points, centres: np.ndarray, refill: bool = True, momentum: float = 0) -> Iterator[Step]:
+    """Steps without end. With `refill`, an empty cluster takes the row that lies farthest from its centre.
+
+    With `momentum` the centres overshoot the means by that share of their last move, which crosses plateaus faster.
+    """
+    assignment, before, beyond = Assignment(points.local, centres, points.ledger), centres, 0.0
     while True:
         totals = assignment.update(centres)
         means, masses = points.means(totals, centres)
@@ -29,8 +32,9 @@ def iterate(points: Points, centres: np.ndarray, refill: bool = True) -> Iterato
             donations = _donations(points, centres, assignment.labels, np.flatnonzero(masses == 0))
             means, masses = points.means(totals + donations, centres)
         means = points.as_centres(means)
-        yield Step(means, masses, squares_between(means, centres), assignment, totals)
-        centres = means
+        yield Step(means, masses, squares_between(means, before), assignment, totals)
+        centres = points.as_centres(means + beyond * (means - before)) if beyond else means
+        before, beyond = means, momentum
 
 
 def _donations(points: Points, centres: np.ndarray, labels: np.ndarray, empty: np.ndarray) -> np.ndarray:

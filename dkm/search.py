@@ -4,111 +4,143 @@ A breath splits a few more clusters, lets the centres settle, merges as many, an
 Every step needs only totals, so no row leaves its rank. Large inputs are searched through a sample.
 """
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from dkm import chance
 from dkm.journal import SILENT, Journal
-from dkm.moves import Clustering, merge, propose_splits
+from dkm.local import squares_between
+from dkm.moves import Clustering, cheapest_merges, merge, propose_splits
 from dkm.points import Points
-from dkm.refine import iterate
+from dkm.refine import Step, iterate
 from dkm.sampling import telling_sample, uniform_sample
 
-T = dict(
-    base=8192,
-    per=100,
-    frac=32,
-    grow_it=4,
-    in_it=6,
-    out_it=30,
-    eps=1e-4,
-    patience=6,
-    breaths=40,
-    first=4,
-    whim=1.0,
-    gain=3e-4,
-)
-STATS = {}
+# Chosen on the sets of scripts/bench_quality.py: the least effort that matches scikit-learn's best of ten runs.
+_SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS_PER_CLUSTER, _SAMPLE_SHARE = 16384, 128, 2000, 1 / 24
+_STEPS_AFTER_SPLIT, _STEPS_AFTER_MERGE, _MOMENTUM = 4, 20, 0.7
+_SETTLED, _PROGRESS = 2.5e-5, 3e-4  # shares of the inertia: for a step, and for a breath
+_MOST_BREATHS, _MOST_FAILURES, _BREATHS_PER_PROPOSAL = 40, 8, 3
+_HOPELESS = 16  # when the cheapest merge costs this many times the best split's gain
+_HORIZON = 12  # steps within which a challenger must be set to catch up
+
+
+class Mood(NamedTuple):
+    breaths: int
+    depth: int  # how many clusters the next breath splits
+    failures: int  # shallow breaths in a row that gained little
 
 
 def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.ndarray:
     stage = f"search {k} {seed}"
-    state = journal.recall(stage)
-    if state and state["depth"] == 0:
-        return state["centres"]
     sample, centres = sample_for(points, k, seed, journal)
-    return breathe(sample, grow(sample, centres, k, seed, journal), seed, journal).centres
+    if state := journal.recall(stage):
+        best, mood = appraise(sample, state["centres"], 1, 0), Mood(*state["mood"].tolist())
+    else:
+        best, mood = _first_breath(sample, grow(sample, centres, k, seed, journal))
+    for best, mood in _breaths(sample, best, mood, seed):
+        journal.keep(stage, centres=best.labelled_by, mood=np.array(mood))
+        journal.tick("searching", mood.breaths)
+    return best.centres
 
 
 def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Points, np.ndarray]:
     """The points to search for k clusters in, and centres to grow from: one, or k if finding the sample gave them."""
-    size = max(T["base"], T["per"] * k, min(points.count // T["frac"], 1000 * k))
-    if points.count <= 2 * size:
+    share = min(int(points.count * _SAMPLE_SHARE), _MOST_ROWS_PER_CLUSTER * k)
+    size = max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * k, share)
+    if points.count <= size // 2:
         return points, points.mean
-    pilot = uniform_sample(points, size // 2, chance.key(seed, "pilot"))
+    pilot = uniform_sample(points, size // 4, chance.key(seed, "pilot"))
     if not pilot.weight_range[1]:
         return points, points.mean
     rough = grow(pilot, pilot.mean, k, seed, journal)
-    return telling_sample(points, rough, pilot.count / points.count, size, chance.key(seed, "sample")), rough.centres
-
-
-def settle(points: Points, centres: np.ndarray, steps: int, enough: float) -> tuple:
-    """Iterate until a step is sure to have gained less than `enough`."""
-    for done, step in enumerate(iterate(points, points.as_centres(centres), refill=False), 1):
-        if done == steps or (step.masses * step.shifts).sum() <= enough:
-            break
-    STATS["it"] = STATS.get("it", 0) + done
-    return step
-
-
-def appraise(points: Points, centres: np.ndarray, steps: int, enough: float) -> Clustering:
-    step = settle(points, centres, steps, enough)
-    return Clustering(
-        step.centres,
-        step.masses,
-        step.assignment.labels,
-        points.errors(step.centres, step.assignment.labels)[0],
-    )
+    if points.count > 2 * size:
+        points = telling_sample(points, rough, pilot.count / points.count, size, chance.key(seed, "sample"))
+    return points, rough.centres
 
 
 def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journal) -> Clustering:
     """From these centres to k, splitting in each round the clusters that gain most."""
-    clustering = appraise(points, centres, T["grow_it"], 0)
+    clustering = appraise(points, centres, 1 if len(centres) == 1 else _STEPS_AFTER_SPLIT, 0)
     while (count := len(clustering.centres)) < k:
         journal.tick("splitting", count, k)
         splits = propose_splits(points, clustering, chance.key(seed, "grow", count))
         order = np.argsort(-splits.gains, kind="stable")
         worthwhile = np.count_nonzero(splits.gains >= splits.gains.max() / 4)
         chosen = order[: min(k - count, max(worthwhile, (count + 1) // 2))]
-        clustering = appraise(
-            points, splits.apply(clustering.centres, chosen), T["grow_it"], 1e-3 * clustering.inertia
-        )
+        clustering = appraise(points, splits.apply(clustering.centres, chosen), _STEPS_AFTER_SPLIT, 1e-3 * clustering.inertia)
     return clustering
 
 
 def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Clustering:
-    k = len(best.centres)
-    if k == 1:
-        return best
-    best = appraise(points, best.centres, T["out_it"], T["eps"] * best.inertia / 4)
-    depth, failures, splits = max(2, k // T["first"]), 0, None
-    for breath in range(T["breaths"]):
-        if best.inertia == 0 or failures == T["patience"]:
-            break
-        journal.tick("searching", breath)
-        splits = propose_splits(points, best, chance.key(seed, "splits", breath))
-        whims = 1 + chance.uniform(chance.key(seed, "whims", breath), 3 * k) ** 2 * (T["whim"] * failures)
+    best, mood = _first_breath(points, best)
+    for best, mood in _breaths(points, best, mood, seed):
+        journal.tick("searching", mood.breaths)
+    return best
+
+
+def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
+    mood = Mood(0, max(2, len(grown.centres) // 4), 0)
+    if grown.settled:
+        return grown, mood
+    return appraise(points, grown.centres, _STEPS_AFTER_MERGE, _SETTLED * grown.inertia), mood
+
+
+def _breaths(points: Points, best: Clustering, mood: Mood, seed: int) -> Iterator[tuple[Clustering, Mood]]:
+    (breaths, depth, failures), k, threads = mood, len(best.centres), points.local.threads
+    proposed_for = None
+    while k > 1 and best.inertia > 0 and failures < min(_MOST_FAILURES, k + 1) and breaths < _MOST_BREATHS:
+        if proposed_for is not best or breaths % _BREATHS_PER_PROPOSAL == 0:
+            splits, proposed_for = propose_splits(points, best, chance.key(seed, "splits", breaths // _BREATHS_PER_PROPOSAL)), best
+            if splits.gains.max() * _HOPELESS < cheapest_merges(best.centres, best.masses, threads)[1].min():
+                return  # the clusters lie well apart
+        # With each failure, chance has more say in what is split and merged.
+        whims = 1 + chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures
         chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
-        enough = T["eps"] * best.inertia
-        full = settle(points, splits.apply(best.centres, chosen), T["in_it"], enough)
-        centres = merge(full.centres, full.masses, k, points.local.threads, whims[k : k + len(full.centres)])
-        trial = appraise(points, centres, T["out_it"], enough / 4)
-        STATS["br"] = STATS.get("br", 0) + 1
-        if trial.inertia < best.inertia * (1 - T["gain"]):
+        full = _settle(points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia)
+        centres = merge(full.centres, full.masses, k, threads, whims[k : k + len(full.centres)])
+        trial = _challenge(points, centres, best) or best
+        if trial.inertia < best.inertia * (1 - _PROGRESS):
             failures = 0
         elif depth > 4:
             depth //= 2
         else:
             failures += 1
             depth = min(k, 1 + failures % 4)
-        best = min(best, trial, key=lambda clustering: clustering.inertia)
-    return best
+        best, breaths = min(best, trial, key=lambda clustering: clustering.inertia), breaths + 1
+        yield best, Mood(breaths, depth, failures)
+
+
+def appraise(points: Points, centres: np.ndarray, steps: int, enough: float) -> Clustering:
+    """Let the centres settle, and measure the clusters."""
+    return _measure(points, _settle(points, centres, steps, enough))
+
+
+def _challenge(points: Points, centres: np.ndarray, best: Clustering) -> Clustering | None:
+    """Let the centres settle, unless they gain too slowly to catch up with the best."""
+    # The error within the clusters falls by as much as that between them rises, and that needs no pass.
+    middle = np.broadcast_to((best.centres * best.masses[:, None]).sum(axis=0) / best.masses.sum(), centres.shape).copy()
+    target, reached = (best.masses * squares_between(best.centres, middle)).sum(), -np.inf
+    rounding, enough = target * 1e-13, _SETTLED * best.inertia
+    for done, step in enumerate(iterate(points, centres, refill=False, momentum=_MOMENTUM), 1):
+        before, reached = reached, (step.masses * squares_between(step.centres, middle)).sum()
+        if done == _STEPS_AFTER_MERGE or (step.masses * step.shifts).sum() <= enough:
+            break
+        if reached + _HORIZON * abs(reached - before) < target - rounding:
+            break
+    return _measure(points, step) if reached > target - rounding else None
+
+
+def _measure(points: Points, step: Step) -> Clustering:
+    labels = step.assignment.labels
+    errors = points.errors(step.centres, labels)[0]
+    return Clustering(step.centres, step.masses, labels, errors, step.assignment.centres, not step.shifts.any())
+
+
+def _settle(points: Points, centres: np.ndarray, steps: int, enough: float) -> Step:
+    """Iterate until the centres' move accounts for less error than `enough`."""
+    for done, step in enumerate(iterate(points, centres, refill=False, momentum=_MOMENTUM), 1):
+        if done == steps or (step.masses * step.shifts).sum() <= enough:
+            break
+    return step

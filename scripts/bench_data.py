@@ -81,15 +81,14 @@ def _sentences(count):
 def _embed(sentences):
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer
 
     model = "Xenova/all-MiniLM-L6-v2"
     session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")).compile()
     sums = []
     for first in range(0, len(sentences), 64):
-        batch = tokenizer.encode_batch(sentences[first : first + 64])
+        batch = tokenizer.encode_batch(sentences[first : first + 64], padding=Padding())
         ids, mask = np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch])
         states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
         sums.append((states * mask[..., None]).sum(axis=1))

@@ -3,11 +3,12 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import claims, load, splat, total
-from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
+from dkm.kernels.lanes import claims, load, on_stack, splat, total
+from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
 TAIL_BITS = 40  # how much a far row's weight may exceed a near one's
+_PAIRS = 2 * RUN
 
 
 @inline
@@ -37,18 +38,24 @@ def add_parts(
 
     If `radial`, the second part is instead the rows with |x - c|^2 > level, weighted by |x - c|^4.
     """
-    for first, last in claims(turn, len(labels), RUN):
-        for row in range(first, last):
-            fetch_before(rows, row, point, row + rows.ahead)
-            label = labels[row]
-            for part in (np.int64(label), label + len(centres)):
-                if radial and part != label:
-                    height = square(point, centres, label)
-                    emphasis = min((height / levels[part]) ** 2 * 2.0**-TAIL_BITS, 1.0)
-                else:
-                    height, emphasis = _along(point, centres, label, normals, part), 1.0
-                if height > levels[part]:
-                    transfer(point, weight(rows, row) * emphasis, -1, part, ledger, totals)
+    k, run = len(centres), min(RUN, max(16, 2**14 // len(point)))  # a run stays in the cache for its second walk
+    heights, chosen = on_stack(np.float64, _PAIRS), on_stack(np.int64, _PAIRS)
+    for first, last in claims(turn, len(labels), run):
+        # Deciding apart from adding spares a mispredicted branch at the end of each long chain of steps.
+        own, count = labels[first:last], 0
+        for i in range(len(own)):
+            fetch_before(rows, first + i, point, first + i + rows.ahead)
+            label = np.int64(own[i])
+            heights[2 * i] = _along(point, centres, label, normals, label)
+            heights[2 * i + 1] = square(point, centres, label) if radial else _along(point, centres, label, normals, k + label)
+        for j in range(2 * len(own)):
+            chosen[count] = j
+            count += heights[j] > levels[own[j >> 1] + k * (j & 1)]
+        for j in chosen[:count]:
+            row, part = first + (j >> 1), own[j >> 1] + k * (j & 1)
+            emphasis = min((heights[j] / levels[part]) ** 2 * 2.0**-TAIL_BITS, 1.0) if radial and j & 1 else 1.0
+            fetch(rows, row, point)
+            transfer(point, weight(rows, row) * emphasis, -1, part, ledger, totals)
 
 
 @kernel
