@@ -10,9 +10,8 @@ from dkm.local import LocalPoints, add_up
 from dkm.screens import choose_screen
 
 _NO_LEDGER, _NO_TOTALS = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64)), np.empty((0, 0), np.int64)
-_DIRECT_WORK = (
-    400_000  # rows x centres x features, below which setting up a screen takes longer than it saves
-)
+# Up to this many rows, or rows x centres x features, setting up a screen takes longer than it saves.
+_DIRECT_ROWS, _DIRECT_WORK = 32, 2_000_000
 _TOTALS_BYTES = (
     1 << 27
 )  # for the totals of all threads; past it only as many threads work as the rows justify
@@ -62,7 +61,7 @@ class Assignment:
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
     """The label of each row, or -1 if it is not finite."""
-    if local.rows * (len(centres) + 1) * (local.width + 32) > _DIRECT_WORK and local.rows > TINY_ROWS:
+    if local.rows * (len(centres) + 1) * (local.width + 32) > _DIRECT_WORK and local.rows > _DIRECT_ROWS:
         assignment = Assignment(local, centres, None)
         assignment.update(centres)
         return assignment.labels
@@ -70,6 +69,3 @@ def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
     for span, rows in local.blocks():
         label_directly(rows, centres, np.arange(len(centres), dtype=np.int32), labels[span], local.room())
     return labels
-
-
-TINY_ROWS = 32

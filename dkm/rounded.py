@@ -17,6 +17,7 @@ from dkm.shard import ROW_TYPES
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
+_WIDE_SWING = 3  # times the mean variance
 Codes = tuple[np.ndarray, np.ndarray]
 
 
@@ -87,7 +88,7 @@ class Lines(Rounded):
         variances[: local.width] = np.einsum("ij,ij->j", usual, usual)
         # A point's widest byte sets the step of all, so chunks that would spoil it take int16.
         widest = variances.reshape(chunks, -1).max(axis=1)
-        shorts = round_up(int(np.count_nonzero(widest > HOT * variances.sum() / local.features)), 2)
+        shorts = round_up(int(np.count_nonzero(widest > _WIDE_SWING * variances.sum() / local.features)), 2)
         if not (with_bytes and HAS_BYTE_DOT) or 2 * shorts > chunks or local.features > 2**16:
             shorts = chunks
         sizes = np.where(np.arange(chunks) < shorts, floors.WIDE // 2, floors.WIDE // 4)
@@ -108,9 +109,6 @@ class Lines(Rounded):
     def _fill(self, rows: Rows, codes: Codes) -> Codes:
         team.run(floors.round_rows, (rows, self.coding, *codes), self._scratch)
         return codes
-
-
-HOT = 3.0
 
 
 def _survey(local: LocalPoints, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -11,9 +11,8 @@ from dkm.kernels.totals import Ledger
 from dkm.local import LocalPoints
 from dkm.rounded import Lines, Tiles, allowance
 
-GROUP = 32
-BYTES = True
-RUNB = 2**17
+_GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
+_RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
 
 
 class GridScreen:
@@ -50,12 +49,12 @@ class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int, passes: bool) -> None:
         k, self._local, self._passes, self._centres = len(centres), local, passes, centres
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
-        self._size = max(GROUP, round_up(-(-k // most_groups), PANEL))
+        self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)
         self._members = _group(centres - centres[0], self._size).astype(np.int32)
         self._upper, self._lower = local.shard.per_row(np.float32), local.shard.per_row(np.float32, room)
         self._lines: Lines | None = None
-        run = int(np.clip(min(RUNB * 3 // local.features, local.rows // (4 * threads)), 8 * TILE, 2048))
+        run = int(np.clip(min(_RUN_VALUES // local.features, local.rows // (4 * threads)), 8 * TILE, 2048))
         self.scratch = [_group_scratch(local, self._size, run) for _ in range(threads)]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
@@ -65,7 +64,7 @@ class GroupScreen:
         local = self._local
         if self._lines is None:
             room = allowance(local, rows, 4 + 4 * self._lower.shape[1]) if self._passes else 0
-            self._lines = local.rounded if isinstance(local.rounded, Lines) else Lines(local, rows, room, BYTES)
+            self._lines = local.rounded if isinstance(local.rounded, Lines) else Lines(local, rows, room, True)
             local.rounded = self._lines if self._passes else None
             self._groups = self._arrange(self._lines)
         if not self._aimed:

@@ -21,7 +21,7 @@ from dkm.sampling import telling_sample, uniform_sample
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS_PER_CLUSTER, _SAMPLE_SHARE = 16384, 128, 2000, 1 / 24
 _STEPS_AFTER_SPLIT, _STEPS_AFTER_MERGE, _MOMENTUM = 4, 20, 0.7
 _SETTLED, _PROGRESS = 2.5e-5, 3e-4  # shares of the inertia: for a step, and for a breath
-_MOST_BREATHS, _MOST_FAILURES, _BREATHS_PER_PROPOSAL = 40, 8, 3
+_BREATHS_PER_PROPOSAL = 3
 _HOPELESS = 16  # when the cheapest merge costs this many times the best split's gain
 _HORIZON = 12  # steps within which a challenger must be set to catch up
 
@@ -80,6 +80,11 @@ def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Cl
     return best
 
 
+def _patience(rows: int, k: int) -> int:
+    """How many failures in a row end the search. Some thousand rows can hide many optima, and try them cheaply."""
+    return max(min(8, k + 1), min(rows // 32, 80_000 // rows))
+
+
 def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
     mood = Mood(0, max(2, len(grown.centres) // 4), 0)
     if grown.settled:
@@ -89,8 +94,8 @@ def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
 
 def _breaths(points: Points, best: Clustering, mood: Mood, seed: int) -> Iterator[tuple[Clustering, Mood]]:
     (breaths, depth, failures), k, threads = mood, len(best.centres), points.local.threads
-    proposed_for = None
-    while k > 1 and best.inertia > 0 and failures < min(_MOST_FAILURES, k + 1) and breaths < _MOST_BREATHS:
+    patience, proposed_for = _patience(points.count, k), None
+    while k > 1 and best.inertia > 0 and failures < patience and breaths < 32 + patience:
         if proposed_for is not best or breaths % _BREATHS_PER_PROPOSAL == 0:
             splits, proposed_for = propose_splits(points, best, chance.key(seed, "splits", breaths // _BREATHS_PER_PROPOSAL)), best
             if splits.gains.max() * _HOPELESS < cheapest_merges(best.centres, best.masses, threads)[1].min():
