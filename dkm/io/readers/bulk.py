@@ -34,6 +34,8 @@ def _regular(data: bytes, dialect: Dialect) -> bytes:
     """As UTF-8 with single separators, or nothing if Polars would split it differently."""
     if dialect.encoding not in ("ascii", "utf-8"):
         data = data.decode(dialect.encoding, "backslashreplace").encode()
+    if data.find(b"\n", 0, -1) < 0:  # one row, or rows that end with a bare CR
+        data = b"" if b'"' in data else data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b'"' in data:
         padded = (
             dialect.separator == " "

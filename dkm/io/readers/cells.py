@@ -25,6 +25,7 @@ _DIGITS = re.compile(
     r"(?P<whole>\d*|[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}(?=\.|$))"
     r"(?:(?!(?P=group))(?P<decimal>[.,])(?P<fraction>\d+))?"
 )
+_LONGEST_NUMBER = 60
 _TWO_WAYS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -50,6 +51,8 @@ class _Spelt(NamedTuple):
 @lru_cache(maxsize=1 << 14)
 def _spelt(text: str) -> _Spelt | None:
     text = unicodedata.normalize("NFKC", text).strip()
+    if len(text) > _LONGEST_NUMBER:
+        return None
     match = _SPELT.fullmatch(
         text.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io.readers import cells, grid, heading
+from dkm.io.readers import cells, heading
 from dkm.io.readers.grid import Row
 
 _SEPARATORS = "\t;|,"  # the rarer inside a field, the earlier
@@ -37,7 +37,7 @@ class Dialect(NamedTuple):
                 if fields and fields[-1].endswith(_END):
                     if fields != [_END]:
                         raise csv.Error
-                elif not grid.is_blank(fields):
+                elif "".join(fields).strip(" \t"):
                     yield Row(line, fields)  # type: ignore[arg-type]
                 line = first_line + reader.line_num
         except csv.Error:

@@ -143,10 +143,6 @@ def filled(values: Sequence[Cell]) -> int:
     return sum(not isinstance(cell, str) or bool(cell.strip()) for cell in values)
 
 
-def is_blank(values: Sequence[Cell]) -> bool:
-    return all(isinstance(cell, str) and not cell.strip(" \t") for cell in values)
-
-
 def is_lone_text(row: Row) -> bool:
     return filled(row.cells) == 1 and is_word(row.cells[0])
 

@@ -13,7 +13,7 @@ from dkm.io.readers.source import Part, Request, Source, check_complete, reading
 from dkm.io.table import Selection
 
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_WINDOW = 16  # parts decoded at a time; Polars would otherwise read far ahead of the memory budget
+_WINDOW = 3  # parts decoded at a time; Polars would otherwise read far ahead of the memory budget
 
 
 def survey(path: str, selection: Selection, threads: int) -> Source:

@@ -27,7 +27,7 @@ from dkm.io.readers.grid import Layout, Row
 from dkm.io.readers.source import Column, Extras, Part, Request, Source, check_complete, reading
 from dkm.io.table import Selection
 
-PIECE_BYTES = 2 << 20
+PIECE_BYTES = 1 << 20
 BULK_BYTES = 200_000  # below this, Python has parsed a file before Polars has been imported
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]|\0{40}")
 _LONGEST_ROW = 64 << 20

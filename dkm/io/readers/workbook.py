@@ -53,7 +53,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     top = sheet.start[0] if sheet.start else 0
     for line, values in enumerate(sheet.to_python(), top + 1):
         cells = list(map(_cell, values))
-        if not grid.is_blank(cells):
+        if grid.filled(cells):
             yield Row(line, cells)
 
 
