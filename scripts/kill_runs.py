@@ -43,6 +43,21 @@ def finish(folder: Path, ranks: int) -> tuple[str, str]:
     return take_result(folder), output
 
 
+def await_checkpoint(folder: Path, job: subprocess.Popen[str]) -> None:
+    while job.poll() is None and not any(folder.glob("*.checkpoint")):
+        time.sleep(0.005)
+
+
+def phases(folder: Path) -> tuple[float, float]:
+    """The seconds that a run takes to its first checkpoint, and from there to its end."""
+    begun, job = time.monotonic(), start(folder, 2)
+    await_checkpoint(folder, job)
+    middle = time.monotonic()
+    job.communicate(timeout=PATIENCE_SECONDS)
+    take_result(folder)
+    return middle - begun, time.monotonic() - middle
+
+
 def kill(job: subprocess.Popen[str], everything: bool, chance: random.Random) -> None:
     with suppress(psutil.NoSuchProcess):
         command = psutil.Process(job.pid)
@@ -71,13 +86,15 @@ def main() -> None:
                 sys.exit(f"{args.ranks} ranks gave other bits than one")
             print(f"{args.ranks} ranks gave the same bits as one.")
 
-        begun = time.monotonic()
-        finish(folder, 2)
-        seconds = time.monotonic() - begun
+        starting, saving = phases(folder)
         while outcomes.total() < args.runs:
             before, after = chance.sample([1, 2, 3, 4], 2)
             job = start(folder, before)
-            time.sleep(chance.uniform(0, seconds))
+            if chance.random() < 0.25:
+                time.sleep(chance.uniform(0, starting))
+            else:  # most kills come while there is something to lose
+                await_checkpoint(folder, job)
+                time.sleep(chance.uniform(0, saving))
             kill(job, everything=outcomes.total() % 2 == 0, chance=chance)
             left = [take_result(folder)] if (folder / "run.h5").exists() else []
             bits, output = finish(folder, after)

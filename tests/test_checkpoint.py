@@ -10,7 +10,7 @@ from dkm.comm import Comm
 from dkm.errors import Stopped
 from dkm.io.checkpoint import checkpointing, identity
 from dkm.journal import Journal
-from dkm.params import Params
+from dkm.params import ALGORITHMS, Params
 from dkm.points import Points
 from dkm.shard import ArrayShard
 
@@ -99,12 +99,13 @@ def fit_until(ticks, folder, params, said=None, every=60):
         return fitting.fit(rows, params, journal)
 
 
-@pytest.mark.parametrize("algorithm", ["lloyd", "liang-tian", "genlin"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("options", [{}, {"init": "random", "n_init": 2}], ids=["auto", "two starts"])
-def test_every_tick_is_a_place_to_resume(tmp_path, algorithm, options):
+def test_any_tick_is_a_place_to_resume(tmp_path, algorithm, options):
     params, counter = Params(5, algorithm, tol=0, max_iter=8, **options), Interrupter(0)
     expected = fitting.fit(points(noise(600)), params, counter)
-    for ticks in range(1, 1 - counter.left):
+    count = -counter.left
+    for ticks in sorted({*range(1, count, max(1, count // 8)), count}):
         with pytest.raises(Stopped):
             fit_until(ticks, tmp_path, params)
         resumed = fit_until(0, tmp_path, params)

@@ -42,8 +42,9 @@ class MpiComm(Comm):
         self._interruption: BaseException | None = None
 
     def sum(self, totals: np.ndarray) -> np.ndarray:
-        # Unsigned, because signed overflow is undefined in C, and some vectorized reductions saturate.
-        return self._reduce("sum", np.asarray(totals, np.int64).view(np.uint64), MPI.SUM).view(np.int64)
+        # Unsigned, because signed overflow is undefined in C.
+        unsigned = np.asarray(totals).astype(np.int64, casting="same_kind", copy=False).view(np.uint64)
+        return self._reduce("sum", unsigned, MPI.SUM).view(np.int64)
 
     def max(self, values: np.ndarray) -> np.ndarray:
         return self._reduce("max", values, MPI.LOR if np.asarray(values).dtype == bool else MPI.MAX)

@@ -116,6 +116,14 @@ def test_a_cut_link_ends_the_job_and_the_same_command_resumes(lan, dkm, pooled):
     assert bits(lan.disk("pc1") / "run.h5") == expected
 
 
+def test_a_signal_crosses_ssh(lan, dkm):
+    deal(lan, noise())
+    job = dkm.start(*FIT, *NOISE_FIT, under=lan.on("pc1"), env=fault("2 iterating 5 pause()"))
+    wait_for((lan.disk("pc3") / "paused").exists)
+    job.terminate()
+    assert "stopped by SIGTERM, and saved" in the_message(dkm.finish(job, status=75))
+
+
 def test_a_killed_rank_is_named(lan, dkm):
     deal(lan, noise())
     done = dkm(*FIT, *NOISE_FIT, under=lan.on("pc1"), env=fault("1 iterating 3 kill('SIGKILL')"), status=1)
