@@ -87,7 +87,8 @@ def beyond_budget(folder: Path, suffix: str) -> None:
     streamed = fit(data, outputs[1], "-k", K, "--memory", f"{budget}M")
     assert same_results(*outputs), "streaming changed the result"
     print(
-        f"{suffix}, {data.stat().st_size >> 20} MB: in memory {resident['wall']:.2f} s, {resident['peak']:.0f} MB; "
+        f"{suffix}, {data.stat().st_size >> 20} MB: "
+        f"in memory {resident['wall']:.2f} s, {resident['peak']:.0f} MB; "
         f"with --memory {budget}M {streamed['wall']:.2f} s ({streamed['wall'] / resident['wall']:.2f}x), "
         f"{streamed['peak']:.0f} MB (budget + {streamed['peak'] - budget:.0f}); same bits"
     )

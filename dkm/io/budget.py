@@ -1,6 +1,7 @@
 """How much memory a rank may use when the user does not say."""
 
 import os
+import resource
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,9 @@ def default_budget(comm: Comm) -> int:
         rooms["slurm"] = allocation
     neighbours = [limits for other, limits in comm.allgather((here, list(rooms))) if other == here]
     share = min(room // sum(limit in limits for limits in neighbours) for limit, room in rooms.items())
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:  # `ulimit -v`; threads' stacks and heaps count against it too
+        share = min(share, (address_space - psutil.Process().memory_info().vms) // 2)
     return max(LEAST_BUDGET, int(0.9 * share) - PROGRAM_BYTES)
 
 

@@ -42,17 +42,20 @@ def test_bad_paths(read, write, tmp_path):
             read(*paths)
 
 
+@pytest.fixture
+def few_open_files():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 50, limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 @pytest.mark.parametrize("memory", [1, 1 << 30])
-def test_more_files_than_may_be_open(read, tmp_path, memory):
+def test_more_files_than_may_be_open(read, tmp_path, few_open_files, memory):
     for number in range(150):
         with h5py.File(tmp_path / f"{number}.h5", "w") as file:
             file.create_dataset("x", data=[[number, 1]], chunks=number % 2 == 0 or None)
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 30, limits[1]))
-    try:
-        assert read(tmp_path, memory=memory).values[:, 0].tolist() == list(range(150))
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert read(tmp_path, memory=memory).values[:, 0].tolist() == list(range(150))
 
 
 def test_missing_values(read, write):
@@ -181,3 +184,13 @@ def test_cgroup_limits(tmp_path, member, top, limit, used):
     (job / limit).write_text("1000\n")
     (job / "memory.stat").write_text(f"{used} 100\nfile 700\n")
     assert list(budget.cgroup_rooms(tmp_path)) == [(str(job), 900)]
+
+
+def test_a_virtual_dataset_with_more_sources_than_may_be_open(read, tmp_path, few_open_files):
+    layout = h5py.VirtualLayout((150, 2), "f8")
+    for number in range(150):
+        write_hdf5(tmp_path / f"{number}.h5", [[number + 1.0, 1]])
+        layout[number] = h5py.VirtualSource(f"{number}.h5", "data", (1, 2))
+    with h5py.File(tmp_path / "all.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
+    assert read(tmp_path / "all.h5").values[:, 0].tolist() == list(range(1, 151))

@@ -99,6 +99,8 @@ def test_the_first_accent_may_come_late(read, write, route):
         ("0,1\n0.5,1.0\n2.0,3.5\n4.5,1.0\n", ("0", "1"), [[0.5, 1], [2, 3.5], [4.5, 1]]),
         (",0,1\n0,5,6\n1,7,8\n2,9,9\n", ("0", "1"), [[5, 6], [7, 8], [9, 9]]),
         ("land,2019,2020\na,1,2\nb,3,4\nc,5,6\n", ("2019", "2020"), [[1, 2], [3, 4], [5, 6]]),
+        ("gene,1,2,3\na,.5,.5,.5\nb,.5,.5,.5\nc,.5,.5,.5\n", ("1", "2", "3"), [[0.5] * 3] * 3),
+        ("0,1,2,3,4,5\n" + "7,0,0,9,0,3\n" * 3, tuple("012345"), [[7, 0, 0, 9, 0, 3]] * 3),
         ("m,s\n1,2\n3,4\n", ("m", "s"), [[1, 2], [3, 4]]),
         ("Na,Mg\n1,2\n3,4\n", ("Na", "Mg"), [[1, 2], [3, 4]]),
         ("x,x\n1,2\n", ("x", "x (2)"), [[1, 2]]),
@@ -158,6 +160,11 @@ def test_missing_values(read, write, route, gap, header):
 def test_faults_are_named(read, write, route, content, message):
     with pytest.raises(InputError, match=message):
         read(write(content))
+
+
+def test_a_first_row_of_counting_numbers_may_be_data(read, write):
+    rows = np.arange(32).reshape(4, 8).tolist()
+    assert read(write("\n".join(" ".join(map(str, row)) for row in rows))).values.tolist() == rows
 
 
 def test_gzip(read, write):

@@ -1,7 +1,6 @@
 """HDF5 and netCDF-4 files: a matrix, an array of records, or a group with a dataset for each column."""
 
 import math
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import h5py
 import numpy as np
 
 from dkm.errors import InputError
-from dkm.io.readers import arrays
+from dkm.io.readers import arrays, virtual
 from dkm.io.readers.arrays import Field
 from dkm.io.readers.packing import Packing, packing_of
 from dkm.io.readers.source import Extent, Extras, Part, Request, Source, listing, reading
@@ -33,6 +32,7 @@ class _Stored(NamedTuple):
     dataset: str
     member: str | None = None
     packing: Packing | None = None
+    mappings: tuple[virtual.Mapping, ...] = ()
 
 
 def survey(path: str, selection: Selection, threads: int) -> Source:
@@ -117,9 +117,9 @@ def _table(path: str, file: h5py.File, asked: str | None, beside: set[str]) -> l
     tables = dict(matrices)
     for (group, length), members in vectors.items():
         numeric = [inner for inner in members if file[inner].dtype.kind in "biuf" and inner not in beside]
-        if asked and group == location and len(numeric) > 1 and len(vectors) == 1:
-            return members
         if len(numeric) > bool(matrices) and length not in sides:
+            if asked and group == location and len(vectors) == 1:
+                return members
             tables[" + ".join(numeric[:3]) + (" + ..." if numeric[3:] else "")] = members
     if len(wide := [members for members in tables.values() if len(members) > 1]) == 1 and not matrices:
         return wide[0]
@@ -132,12 +132,17 @@ def _table(path: str, file: h5py.File, asked: str | None, beside: set[str]) -> l
 
 
 def _fields(path: str, dataset: h5py.Dataset, location: str, name: str) -> list[tuple[Field, _Stored]]:
-    _check_sources(path, dataset)
+    mappings = virtual.check_sources(path, dataset, _open)
     if members := arrays.members(dataset.dtype, dataset.shape[1:]):
-        return [(member, _Stored(location, member.name)) for member in members]
+        return [(member, _Stored(location, member.name, None, mappings)) for member in members]
     packing = packing_of(dataset)
     dtype = packing.dtype if packing else np.dtype(dataset.dtype.base.str)
-    return [(Field(name, dtype, dataset.shape[1:] + dataset.dtype.shape), _Stored(location, None, packing))]
+    return [
+        (
+            Field(name, dtype, dataset.shape[1:] + dataset.dtype.shape),
+            _Stored(location, None, packing, mappings),
+        )
+    ]
 
 
 def _beside(path: str, dataset: h5py.Dataset, location: str, name: str, rows: int) -> tuple[Field, _Stored]:
@@ -163,33 +168,6 @@ def _extent(dataset: h5py.Dataset) -> Extent | None:
     return Extent(dataset.file.filename, dataset.id.get_offset(), dataset.dtype, math.prod(dataset.shape[1:]))
 
 
-def _check_sources(path: str, dataset: h5py.Dataset) -> None:
-    """HDF5 reads the missing parts of a virtual dataset as its fill value, without a word."""
-    if not dataset.is_virtual:
-        return
-    home = dataset.file.filename
-    folder = os.path.dirname(os.path.abspath(home))
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(os.pathsep)
-    covered = 0
-    for source in dataset.virtual_sources():
-        name = home if source.file_name == "." else source.file_name
-        places = [name] if os.path.isabs(name) or name == home else []
-        relative = os.path.basename(name) if os.path.isabs(name) else name
-        places += [os.path.join(prefix, relative) for prefix in (*filter(None, prefixes), folder, "")]
-        found = next(filter(os.path.exists, places), None)
-        lack = f"{path}: the virtual dataset {dataset.name} needs {source.dset_name} in {name}"
-        if not found:
-            raise InputError(f"{lack}, and that file is missing")
-        with reading(found, *_FAULTS), _open(found) as file:
-            inner = file.get(source.dset_name)
-            if not isinstance(inner, h5py.Dataset) or inner.size < source.vspace.get_select_npoints():
-                raise InputError(f"{lack}, which is missing or too short")
-            _check_sources(found, inner)
-        covered += source.vspace.get_select_npoints()
-    if covered < dataset.size and not np.isnan(dataset.fillvalue):
-        raise InputError(f"{path}: part of the virtual dataset {dataset.name} has no source; map all of it")
-
-
 def _parts(
     path: str,
     fields: tuple[Field, ...],
@@ -200,7 +178,7 @@ def _parts(
     step: int,
 ) -> Iterator[Part]:
     picker = arrays.Picker(fields, request)
-    locations = {stored[home].dataset for home in picker.fields}
+    locations = {stored[home].dataset: stored[home].mappings for home in picker.fields}
     with reading(path, *_FAULTS):
         with _open(path) as file:
             band = max(_band_bytes(file[location]) for location in locations)
@@ -210,13 +188,18 @@ def _parts(
                 import_module("hdf5plugin")
         # A chunk that is taller than a part must stay in the cache, or each part would unpack it again.
         file = _open(path, max(2 * band, _LEAST_CACHE) if packed or band <= _LARGEST_PLAIN_BAND else None)
-        datasets = {location: file[location] for location in locations}  # the file closes with the last part
+        # The file closes with the last part that holds these.
+        datasets = {location: file[location] for location, mappings in locations.items() if not mappings}
 
     def read(span: slice, out: np.ndarray) -> Extras:
-        entries = cache(lambda location: datasets[location][span])
+        @cache
+        def entries(location: str) -> np.ndarray:
+            if location in datasets:
+                return datasets[location][span]
+            return virtual.read(path, location, locations[location], span, _open)
 
         def fetch(home: int) -> np.ndarray:
-            location, member, packing = stored[home]
+            location, member, packing, _ = stored[home]
             values = entries(location) if member is None else entries(location)[member]
             return packing.unpack(values) if packing else values
 

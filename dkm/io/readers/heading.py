@@ -54,7 +54,7 @@ class _Body:
     def find_start(self, rows: Sequence[Row], titles_are_split: bool) -> tuple[int | None, int, str]:
         """Which of the rows is the header, which is the first of the data, and a note on the one before."""
         if not self.numeric:
-            return 0, 1, ""
+            return (0, 1, "") if _words(rows[0].cells) else (None, 0, "")
         first = next((at for at, row in enumerate(rows) if self._is_record(row)), len(rows))
         headings = [at for at in range(first) if self._is_heading(rows[at], titles_are_split)]
         if headings:
@@ -107,10 +107,13 @@ class _Body:
         if len(steps) != 1 or not min(steps) > 0 or len(below) < 3:
             return False
         under = [other.cells[at] for other in below[:_BODY_ROWS] for at in places if at < len(other.cells)]
-        if [cells.label(row.cells[at]) for at in places[:2]] == ["0", "1"]:
-            indexed = row.cells[0] == "" and all(filled(other.cells[:1]) for other in below)
-            return indexed or not any(cells.label(cell).lstrip("-").isdigit() for cell in under)
         values = [cells.number_or_nan(cell, cells.POINT) for cell in under]
+        counted = [cells.label(row.cells[at]) for at in places[:2]]
+        if counted == ["0", "1"] or (counted == ["1", "2"] and len(places) > 2 and places[0] > 0):
+            indexed = row.cells[0] == "" and all(filled(other.cells[:1]) for other in below)
+            fractional = not any(cells.label(cell).lstrip("-").isdigit() for cell in under)
+            stepping = sum(after - before == 1 for before, after in pairwise(values))
+            return indexed or fractional or (len(places) > 5 and 2 * stepping < len(values))
         if 1900 <= names[0] <= names[-1] <= 2100 and steps <= {1, 5, 10}:
             return 4 * sum(1800 <= value <= 2200 for value in values) < len(values)
         return len(names) > 3 and names[0] >= 100 and not any(value > names[0] / 2 for value in values)
