@@ -172,8 +172,13 @@ def test_gzip(read, write):
 
 
 def test_a_column_that_starts_empty_is_a_feature(read, write, route):
-    table = read(write("x,y,z\n" + "1,,\n" * 1500 + "2,3,\n" * 1600))
-    assert (table.features, table.ignored, table.skipped) == (("x", "y"), {"z": "empty"}, 1500)
+    table = read(write("x,y,z,n\n" + "1,,,\n" * 1100 + "2,3,,a\n" * 1400 + "1,,,\n" * 100))
+    assert (table.features, table.skipped) == (("x", "y"), 1200)
+    assert table.ignored == {"z": "empty", "n": "text or dates"}
+
+
+def test_a_very_long_cell(read, write):
+    assert read(write("text,x\n" + "a" * 200_000 + ",1\nb,2\n")).values.tolist() == [[1], [2]]
 
 
 def test_what_is_left_out_is_noted(read, write):

@@ -15,7 +15,9 @@ from dkm.io.readers.grid import Row
 
 _SEPARATORS = "\t;|,"  # the rarer inside a field, the earlier
 _SNIFFED_ROWS = 200
-_END = "\0end"
+_END = "\0end"  # a last line that an unclosed quote would swallow
+
+csv.field_size_limit(1 << 30)  # a cell may hold a whole document
 
 
 class Dialect(NamedTuple):

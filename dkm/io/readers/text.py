@@ -11,7 +11,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, takewhile
@@ -73,7 +73,7 @@ def survey(path: str, selection: Selection, threads: int) -> Source:
     seen = list(islice(dialect.rows(head, layout.first_line), min(count, grid.SAMPLE_ROWS)))
     columns = layout.columns(seen if len(seen) == count else seen + tail)
     if len(seen) < count:
-        columns = tuple(_followed(text, count, at, column) for at, column in enumerate(columns))
+        columns = _followed(text, columns)
     return Source(path, count, columns, partial(_parts, text), parsed=True, notes=notes)
 
 
@@ -177,33 +177,42 @@ def _tail(dialect: Dialect, data: bytes, first_line: int) -> list[Row]:
     return list(dialect.rows(b"".join(lines[skipped:]), first_line + skipped))
 
 
-def _followed(text: _Text, rows: int, at: int, column: Column) -> Column:
-    """A column that starts empty is followed until it has values."""
-    if column.numbers or column.words:
-        return column
-    for part in _parts(text, range(rows), Request((), ids=at), 0):
-        found = part.read(np.empty((part.rows, 0))).ids
-        assert found is not None
-        if values := [cell for cell in dict.fromkeys(found.tolist()) if cell and not cells.is_missing(cell)]:
-            return text.layout.column(at, values[: grid.SAMPLE_ROWS])
-    return column
+def _followed(text: _Text, sampled: tuple[Column, ...]) -> tuple[Column, ...]:
+    """Columns that start empty are followed until they have values."""
+    columns = list(sampled)
+    with _opened(text.dialect.path) as file:
+        for piece in text.pieces:
+            empty = tuple(at for at, column in enumerate(columns) if not column.numbers + column.words)
+            if not empty:
+                break
+            data, values = _content(text, file, piece), np.empty((piece.rows, len(empty)))
+            with suppress(InputError):  # words are values too
+                _read(text, piece, data, range(piece.rows), Request(empty), values)
+                if np.isnan(values).all():
+                    continue
+            rows = list(islice(text.dialect.rows(data, piece.first_line), piece.rows))
+            found = grid.transposed(rows, len(columns))
+            for at in empty:
+                columns[at] = text.layout.column(at, found[at])
+    return tuple(columns)
+
+
+def _content(text: _Text, file: IO[bytes], piece: _Piece) -> bytes:
+    file.seek(piece.offset)
+    data = file.read(piece.size)
+    check_complete(text.dialect.path, len(data), piece.size)
+    return data
 
 
 def _parts(text: _Text, rows: range, request: Request, step: int) -> Iterator[Part]:
-    path, first = text.dialect.path, 0
-    with _opened(path) as file:
+    first = 0
+    with _opened(text.dialect.path) as file:
         for piece in text.pieces:
             own = range(max(rows.start - first, 0), min(rows.stop - first, piece.rows))
             first += piece.rows
             if own:
-                file.seek(piece.offset)
-                data = file.read(piece.size)
-                check_complete(path, len(data), piece.size)
-                yield Part(
-                    len(own),
-                    partial(_read, text, piece, data, own, request),
-                    partial(_place, text, piece, data, own),
-                )
+                where = (text, piece, _content(text, file, piece), own)
+                yield Part(len(own), partial(_read, *where, request), partial(_place, *where))
 
 
 def _read(text: _Text, piece: _Piece, data: bytes, own: range, request: Request, out: np.ndarray) -> Extras:
