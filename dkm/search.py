@@ -101,18 +101,18 @@ def _breaths(points: Points, best: Clustering, mood: Mood, seed: int) -> Iterato
             if splits.gains.max() * _HOPELESS < cheapest_merges(best.centres, best.masses, threads)[1].min():
                 return  # the clusters lie well apart
         # With each failure, chance has more say in what is split and merged.
-        whims = 1 + chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures
+        whims = 1 + (chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures) ** 2
         chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
         full = _settle(points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia)
         centres = merge(full.centres, full.masses, k, threads, whims[k : k + len(full.centres)])
         trial = _challenge(points, centres, best) or best
         if trial.inertia < best.inertia * (1 - _PROGRESS):
             failures = 0
-        elif depth > 4:
+        elif depth > 4 and not failures:
             depth //= 2
         else:
             failures += 1
-            depth = min(k, 1 + failures % 4)
+            depth = min(k, 1 + failures % (4 if failures < 8 else 7))
         best, breaths = min(best, trial, key=lambda clustering: clustering.inertia), breaths + 1
         yield best, Mood(breaths, depth, failures)
 
