@@ -42,29 +42,33 @@ def check_count(points: Points, k: int) -> None:
 
 def _finish(points: Points, params: Params, solution: Solution) -> Fit:
     """Number the clusters, and label and measure all rows by the final centres."""
-    centres, rows, assign = solution.centres, solution.rows, labelling.for_metric(params.metric).Assignment
-    assignment, solution.assignment = (
-        solution.assignment or assign(points.local, centres, points.ledger),
-        None,
-    )
-    totals = assignment.update(centres)
+    centres, rows, metric = solution.centres, solution.rows, labelling.for_metric(params.metric)
+    assignment = solution.assignment or metric.Assignment(points.local, centres, points.ledger)
+    masses, labels = points.means(assignment.update(centres))[1], assignment.labels
+    assignment = solution.assignment = None  # its memory, before the next labelling's
+    unweighted, measures = points.weight_range == (1, 1) and masses.sum() == points.count, None
     # A new order sends rows that tie to another centre, which can change the order again; but always towards
     # the larger cluster, so this ends.
     while isinstance(params.init, str):
-        order = _by_falling_size(centres, points.means(totals)[1])
+        order = _by_falling_size(centres, masses)
         if (order == np.arange(len(order))).all():
             break
         centres, rows = centres[order], None if rows is None else rows[order]
-        del assignment  # its memory, before the next one's
-        assignment = assign(points.local, centres, points.ledger)
-        totals = assignment.update(centres)
-    errors, sizes = points.errors(centres, assignment.labels)
+        del labels
+        labels = metric.nearest(points.local, centres)
+        measures = points.errors(centres, labels)
+        masses = (
+            measures[1]
+            if unweighted
+            else points.means(points.local.totals(points.ledger, labels, len(order)))[1]
+        )
+    errors, sizes = measures or points.errors(centres, labels)
     working = centres[:, : points.local.features].copy()
     model = Model(params, points.normalization, working, _in_original_units(points, working, rows))
     inertia, history = float(errors.sum()), np.array(solution.history)
     notes = _notes(params, sizes, inertia)
     figures = sizes, errors, inertia, len(history), solution.converged, history
-    fit = Fit(model, assignment.labels, *figures, notes, extras={} if rows is None else {"medoid_rows": rows})
+    fit = Fit(model, labels, *figures, notes, extras={} if rows is None else {"medoid_rows": rows})
     return solution.complete(fit) if solution.complete else fit
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dkm import exact
 from dkm.journal import Journal
+from dkm.kernels.chance import draw_rows
 from dkm.kernels.medoids import add_distances
 from dkm.kernels.totals import TALLY
 from dkm.local import NO_NUMBERS, pad
@@ -14,7 +15,7 @@ from dkm.model import Fit
 from dkm.params import METRICS, Params
 from dkm.partitioning import Partition, partition
 from dkm.points import Points
-from dkm.starts import given
+from dkm.starts import given, random_numbers
 from dkm.swapping import Swaps
 
 
@@ -35,10 +36,40 @@ def pool(points: Points, own: np.ndarray, weights: np.ndarray | None = None) -> 
     return Pool(numbers, working, all_weights)
 
 
-def choose(points: Points, rows: Pool, params: Params, journal: Journal) -> tuple[np.ndarray, Partition]:
+def plain_sample(points: Points, size: int, key: int, kept: np.ndarray) -> Pool:
+    """The best medoids so far, and random rows up to the size. A row's weight is its chance."""
+    drawn = random_numbers(points, size, key)
+    numbers = np.unique(np.r_[kept, drawn[~np.isin(drawn, kept)]][:size])
+    own = numbers[points.holds(numbers)] - points.first
+    return pool(points, own, np.ones(len(own)))
+
+
+def telling_sample(
+    points: Points, size: int, key: int, kept: np.ndarray, distances: np.ndarray, cost: float
+) -> Pool:
+    """About `size` rows, weighted to stand for all, and the best medoids so far.
+
+    Half the chances go by distance from the latest medoids, so that a small far cluster is seen.
+    """
+    rate, floors = (0.5 * size / cost if cost else 0.0), np.array([(0.5 if cost else 1) * size / points.mass])
+    own, weights = [kept[points.holds(kept)] - points.first], []
+    weights.append(np.full(len(own[0]), 1e-9 / floors[0]))  # as candidates, with next to no say
+    for span, rows in points.local.pieces():
+        positions, new_weights = np.zeros(len(rows.raw), np.int32), distances[span].copy()
+        count = draw_rows(key, points.first + span.start, new_weights, positions, rows.weights, rate, floors)
+        own.append(positions[:count] + np.int64(span.start))
+        weights.append(new_weights[:count].copy())
+    chosen, places = np.unique(np.concatenate(own), return_inverse=True)
+    return pool(points, chosen, np.bincount(places, np.concatenate(weights)))
+
+
+def choose(
+    points: Points, rows: Pool, params: Params, journal: Journal, start: np.ndarray | None = None
+) -> tuple[np.ndarray, Partition]:
     """PAM on the pool: the medoids' points, and the partition with their global numbers."""
     rows = _distinct(rows, params)
-    start = None if isinstance(params.init, str) else given(points, params.init, params.k)
+    if start is None and not isinstance(params.init, str):
+        start = given(points, params.init, params.k)
     swaps = Swaps(rows.points, rows.weights, params.metric, points.comm, points.local.threads, journal)
     found = partition(swaps, params, journal, None if start is None else _snap(rows.points, start))
     return pad(rows.points[found.medoids]), found._replace(medoids=rows.numbers[found.medoids])
@@ -63,7 +94,8 @@ def _snap(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """For each centre the nearest point that no earlier one has taken, while any is left."""
     chosen: list[int] = []
     for centre in centres[: len(points), : points.shape[1]]:
-        gaps = np.square(points - centre).sum(axis=1)
+        offsets = points - centre
+        gaps = np.square(offsets, out=offsets).sum(axis=1)
         gaps[chosen] = np.inf
         chosen.append(int(gaps.argmin()))
     return np.array(chosen)

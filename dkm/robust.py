@@ -7,6 +7,7 @@ Each suspicion gives a start, and the one with the lower trimmed inertia is take
 import numpy as np
 
 from dkm import chance
+from dkm.assign import Assignment
 from dkm.journal import SILENT, Journal
 from dkm.kernels import team
 from dkm.kernels.rows import find_distances
@@ -59,9 +60,9 @@ def _isolations(sample: Points, k: int, trim: float, seed: int) -> np.ndarray:
 
 def _settle(sample: Points, centres: np.ndarray, trim: float) -> tuple[float, np.ndarray]:
     """Trimmed k-means for a few steps: the trimmed inertia, and the centres."""
-    trimming = Trimming(sample, centres, trim)
+    trimming, assignment = Trimming(sample, trim), Assignment(sample.local, centres, sample.ledger)
     for _ in range(_STEPS):
-        before, centres = centres, trimming.means(centres)[0]
+        before, centres = centres, trimming.means(assignment, centres)
         if np.array_equal(before, centres):
             break
-    return trimming.cost(before, trimming.assignment.labels)[0], centres
+    return trimming.cost(before, assignment.labels)[0], centres

@@ -63,23 +63,21 @@ class Cutoff:
 class Trimming:
     """Outliers are the farthest `share` of all weight, or with no share the farthest row of each cluster."""
 
-    def __init__(self, points: Points, centres: np.ndarray, share: float | None) -> None:
+    def __init__(self, points: Points, share: float | None) -> None:
         self._points, self._local = points, points.local
         self._cutoff = None if share is None else Cutoff(points, share)
-        self.assignment = Assignment(points.local, centres, points.ledger)
         self.squares = points.local.shard.per_row(np.float64)
         self._reach = _LARGEST  # the greatest square of a row that is no outlier
 
-    def means(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Label the rows, set the outliers aside, and return the mean and mass of each cluster's rest."""
-        totals, labels = self.assignment.update(centres), self.assignment.labels
+    def means(self, assignment: Assignment, centres: np.ndarray) -> np.ndarray:
+        """Label the rows, set the outliers aside, and return the mean of each cluster's rest."""
+        totals, labels = assignment.update(centres), assignment.labels
         self.mark(centres, labels)
         beyond, ledger = math.nextafter(self._reach, math.inf), self._points.ledger
         workers = [(team.aligned(totals.shape, np.int64), *room) for room in self._rooms()]
         for span, rows in self._local.blocks():
             team.run(add_far_points, (rows, labels[span], self.squares[span], beyond, ledger), workers)
-        means, masses = self._points.means(totals - add_up(workers), centres)
-        return self._points.as_centres(means), masses
+        return self._points.as_centres(self._points.means(totals - add_up(workers), centres)[0])
 
     def mark(self, centres: np.ndarray, labels: np.ndarray) -> None:
         rooms = [room[:1] for room in self._rooms()]
@@ -93,20 +91,16 @@ class Trimming:
     def outliers(self, span: slice) -> np.ndarray:
         return self.squares[span] > self._reach
 
-    def central_rows(self, means: np.ndarray) -> np.ndarray:
-        """The global number of the member nearest to each mean, outliers apart; -1 if there is none."""
-        k, labels = len(means), self.assignment.labels
+    def central_rows(self, labels: np.ndarray, means: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+        """The global number of the member nearest to each mean, outliers apart; -1 if there is none.
+
+        Only members within their cluster's squared reach of its centre are looked at.
+        """
+        k, reaches = len(means), np.minimum(reaches, self._reach)
         workers = [(np.full(k, np.inf), np.full(k, -1), *room) for room in self._rooms()]
         for span, rows in self._local.blocks():
-            shared = (
-                rows,
-                self._points.first + span.start,
-                labels[span],
-                self.squares[span],
-                self._reach,
-                means,
-            )
-            team.run(find_central_rows, shared, workers)
+            own = rows, self._points.first + span.start, labels[span], self.squares[span]
+            team.run(find_central_rows, (*own, reaches, means), workers)
         return self._first_of_least(*(np.array([worker[part] for worker in workers]) for part in (0, 1)))
 
     def farthest_kept_row(self) -> int:

@@ -1,10 +1,12 @@
 """k-means that sets outliers aside and centres each cluster on its most central member (Garg & Jain 2006)."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from dkm.algorithms.solution import Solution
+from dkm.assign import Assignment
 from dkm.journal import Journal
 from dkm.local import pad, squares_between
 from dkm.model import Fit
@@ -22,30 +24,25 @@ def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:
     centres = pad(state["centres"]) if state else _first_centres(points, params, journal)
     rows = state["rows"] if state else np.full(params.k, -1)
     history: list[float] = state["history"].tolist() if state else []
-    trimming = Trimming(points, centres, None if params.as_published else params.trim)
+    trimming = Trimming(points, None if params.as_published else params.trim)
+    assignment = Assignment(points.local, centres, points.ledger)
     # Centres move from row to row, so they come to rest exactly. The outliers would inflate a tolerance.
     while len(history) < params.max_iter and history[-1:] != [0]:
         journal.keep(stage, centres=centres, rows=rows, history=np.array(history))
         journal.tick("iterating", len(history), params.max_iter)
-        central = trimming.central_rows(trimming.means(centres)[0])
-        if central.min() < 0 and not params.as_published:
-            central[central.argmin()] = _refill(trimming.farthest_kept_row(), central)
+        means = trimming.means(assignment, centres)
+        # To beat a centre that is a member, a row must lie within twice the mean's distance of it.
+        reaches = np.where(rows < 0, np.inf, 4.001 * squares_between(means, centres))
+        central = trimming.central_rows(assignment.labels, means, reaches)
+        if central.min() < 0 and not params.as_published:  # a cluster is empty
+            farthest = trimming.farthest_kept_row()
+            central[central.argmin()] = -1 if farthest in central else farthest
         moved, before, centres = (central >= 0) & (central != rows), centres, pad(centres)
         centres[moved], rows = points.take(central[moved]), np.where(moved, central, rows)
         history.append(float(squares_between(centres, before).sum()))
-
-    def complete(fit: Fit) -> Fit:
-        final, outliers = pad(fit.model.working_centres), points.local.shard.per_row(np.bool_)
-        trimming.mark(final, fit.labels)
-        for span, _ in points.local.pieces():
-            outliers[span] = trimming.outliers(span)
-        cost, count = trimming.cost(final, fit.labels)
-        extras = {"cost": np.array(cost), "outliers": np.array(count)}
-        return replace(fit, per_row={"outliers": outliers}, extras=fit.extras | extras)
-
-    assignment, converged = trimming.assignment, history[-1] == 0
-    del trimming.assignment  # so that renumbering the clusters can free it
-    return Solution(centres, history, converged, assignment, rows, complete)
+    return Solution(
+        centres, history, history[-1] == 0, assignment, rows, partial(_complete, points, trimming)
+    )
 
 
 def _first_centres(points: Points, params: Params, journal: Journal) -> np.ndarray:
@@ -56,5 +53,11 @@ def _first_centres(points: Points, params: Params, journal: Journal) -> np.ndarr
     return robust_start(points, params.k, params.trim, params.seed, journal)
 
 
-def _refill(row: int, taken: np.ndarray) -> int:
-    return -1 if row in taken else row
+def _complete(points: Points, trimming: Trimming, fit: Fit) -> Fit:
+    centres, outliers = pad(fit.model.working_centres), points.local.shard.per_row(np.bool_)
+    trimming.mark(centres, fit.labels)
+    for span, _ in points.local.pieces():
+        outliers[span] = trimming.outliers(span)
+    cost, count = trimming.cost(centres, fit.labels)
+    extras = {"cost": np.array(cost), "outliers": np.array(count)}
+    return replace(fit, per_row={"outliers": outliers}, extras=fit.extras | extras)

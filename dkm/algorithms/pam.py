@@ -23,6 +23,10 @@ def pam(points: Points, params: Params, journal: Journal) -> Solution:
             f"{MOST_VALUES:,} values, not {points.count:,} x {points.local.features:,}: "
             "choose the algorithm clara, which finds medoids at any size"
         )
+    return on_all_rows(points, params, journal)
+
+
+def on_all_rows(points: Points, params: Params, journal: Journal) -> Solution:
     rows = medoids.pool(points, np.arange(points.local.rows))
     centres, (numbers, history, converged) = medoids.choose(points, rows, params, journal)
     return Solution(centres, history, converged, rows=numbers, complete=partial(medoids.with_cost, points))

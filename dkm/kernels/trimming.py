@@ -77,7 +77,7 @@ def add_far_points(
         count = _between(squares, first, last, nearest_outlier, np.inf, found)
         for i in range(count):
             row = first + found[i]
-            fetch_before(rows, row, point, first + found[min(i + 16, count - 1)])
+            fetch_before(rows, row, point, first + found[min(i + rows.ahead, count - 1)])
             transfer(point, weight(rows, row), -1, labels[row], ledger, totals)
 
 
@@ -87,7 +87,7 @@ def find_central_rows(
     first_number: int,
     labels: Ints,
     squares: Doubles,
-    reach: float,
+    reaches: Doubles,
     means: Doubles2,
     least: Doubles,
     numbers: Longs,
@@ -95,12 +95,19 @@ def find_central_rows(
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For each cluster, the first member nearest its mean, of those with weight and a square to `reach`."""
+    """For each cluster, the first member nearest its mean, of those with weight and a square in its reach."""
+    widest = 0.0
+    for reach in reaches:
+        widest = max(widest, reach)
     for first, last in claims(turn, len(labels), len(found)):
-        for i in range(_between(squares, first, last, 0.0, reach, found)):
+        count = 0
+        for i in range(_between(squares, first, last, 0.0, widest, found)):
+            row, found[count] = first + found[i], found[i]
+            count += squares[row] <= reaches[labels[row]]
+        for i in range(count):
             row = first + found[i]
             label = labels[row]
-            fetch_before(rows, row, point, row + rows.ahead)
+            fetch_before(rows, row, point, first + found[min(i + rows.ahead, count - 1)])
             distance = square(point, means, label)
             if distance < least[label] and weight(rows, row) > 0:
                 least[label], numbers[label] = distance, first_number + row

@@ -24,7 +24,7 @@ def own_span(world, count):
         (KMedoids(6, normalize="zscore"), 700, True),
         (KMedoids(3, metric="cosine", as_published=True), 200, False),
         (KMedoids(4, metric="precomputed"), 300, True),
-        (KMedoids(4, algorithm="clara", metric="manhattan", max_iter=2), 4500, True),
+        (KMedoids(4, algorithm="clara", metric="manhattan", max_iter=2), 5500, True),
         (KMedoids(4, algorithm="clara", as_published=True), 900, False),
         (KMeans(4, algorithm="h-kmeans", normalize="minmax"), 9000, True),
         (KMeans(4, algorithm="h-kmeans", as_published=True), 900, False),
