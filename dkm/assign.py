@@ -9,7 +9,10 @@ from dkm.kernels.totals import Ledger, add_points
 from dkm.local import LocalPoints, add_up
 from dkm.screens import choose_screen
 
-_NO_LEDGER, _NO_TOTALS = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64)), np.empty((0, 0), np.int64)
+_NO_LEDGER, _NO_TOTALS = (
+    Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64)),
+    np.empty((0, 0), np.int64),
+)
 # Up to this many rows, or rows x centres x features, setting up a screen takes longer than it saves.
 _DIRECT_ROWS, _DIRECT_WORK = 32, 2_000_000
 _TOTALS_BYTES = (
@@ -30,7 +33,7 @@ class Assignment:
             room = max(_TOTALS_BYTES, local.rows * local.features)
             threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))
         self.labels = local.shard.per_row(np.int32)
-        self._screen = choose_screen(local, centres, threads, passes=ledger is not None)
+        self._screen = choose_screen(local, centres, threads)
         self._workers = [
             (team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS, scratch)
             for scratch in self._screen.scratch
@@ -53,7 +56,10 @@ class Assignment:
         for span, rows in self._local.blocks():
             self._screen.label(span, rows, self.labels[span], self._ledger, workers)
             if fresh and self._ledger is not _NO_LEDGER:
-                adders = [(totals, scratch.point) for totals, scratch in self._workers[: self._local.sweep_threads()]]
+                adders = [
+                    (totals, scratch.point)
+                    for totals, scratch in self._workers[: self._local.sweep_threads()]
+                ]
                 team.run(add_points, (rows, self.labels[span], False, self._ledger), adders)
         self._last = centres, add_up(self._workers)
         return self._last[1]

@@ -26,7 +26,7 @@ class Labeller:
         if model.params.metric == PRECOMPUTED:
             raise InputError("this model was fitted to precomputed dissimilarities: use dkm.load in Python")
         self._local = LocalPoints(
-            ArrayShard(values), frame.anchor, frame.scale, model.params.metric == "cosine", threads
+            ArrayShard(values, spare=0), frame.anchor, frame.scale, model.params.metric == "cosine", threads
         )
         self._centres = pad(model.working_centres)
 

@@ -51,7 +51,9 @@ class LocalPoints:
         raw, weights = values.view(np.uint8), weights.view()
         raw.flags.writeable = weights.flags.writeable = False  # to numba these are other types
         ahead = 2048 // raw.shape[1] + 1
-        return Rows(raw, kind, self.features, values.itemsize, ahead, self.anchor, self.scale, self.angular, weights)
+        return Rows(
+            raw, kind, self.features, values.itemsize, ahead, self.anchor, self.scale, self.angular, weights
+        )
 
     def blocks(self) -> Iterator[tuple[slice, Rows]]:
         for block in self.shard.blocks():

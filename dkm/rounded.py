@@ -13,7 +13,7 @@ from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import TILE
 from dkm.local import LocalPoints, cut
-from dkm.shard import ROW_TYPES
+from dkm.shard import ROW_TYPES, ArrayShard
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
@@ -39,7 +39,7 @@ class Rounded:
             self._kept = self._kept or self._fill(part, self._allocate(kept))
             yield slice(kept), part, self._kept
         for start in range(kept, count, step):
-            self._passing = self._passing or self._allocate(min(step, count - kept))
+            self._passing = self._passing or self._allocate(step)
             part = cut(rows, slice(start, start + step))
             yield slice(start, start + step), part, self._fill(part, self._passing)
 
@@ -51,8 +51,14 @@ class Rounded:
 
 
 def allowance(local: LocalPoints, rows: Rows, other_bytes: int) -> float:
-    """Half the data and 8 bytes a row, less the screen's other bytes a row; nothing if the block will not stay."""
-    return local.rows * (rows.raw.shape[1] / 2 + 8 - other_bytes) + _SPARE_BYTES if local.shard.resident else 0
+    """The shard's spare room and 8 bytes a row, less the screen's other bytes a row."""
+    if not isinstance(local.shard, ArrayShard):
+        return 0
+    return (
+        local.rows * (rows.raw.shape[1] * local.shard.spare + 8 - other_bytes) + _SPARE_BYTES
+        if local.shard.spare
+        else 0
+    )
 
 
 class Tiles(Rounded):
@@ -65,7 +71,8 @@ class Tiles(Rounded):
         self._words, room = -(-local.features // 2), round_up(local.width // 2, NATIVE)
         self.row_bytes = 4 * self._words
         self._scratch = [
-            (local.room(), aligned((TILE, room), np.int32), aligned((room, TILE), np.int32)) for _ in range(self._threads)
+            (local.room(), aligned((TILE, room), np.int32), aligned((room, TILE), np.int32))
+            for _ in range(self._threads)
         ]
 
     def _allocate(self, count: int) -> Codes:
@@ -104,7 +111,9 @@ class Lines(Rounded):
         return aligned(len(self.coding.places) * floors.WIDE, np.float32)
 
     def _allocate(self, count: int) -> Codes:
-        return aligned((count, round_up(self.words, floors.WIDE)), np.int32), aligned((count, floors.FACTS), np.float32)
+        return aligned((count, round_up(self.words, floors.WIDE)), np.int32), aligned(
+            (count, floors.FACTS), np.float32
+        )
 
     def _fill(self, rows: Rows, codes: Codes) -> Codes:
         team.run(floors.round_rows, (rows, self.coding, *codes), self._scratch)
@@ -113,7 +122,9 @@ class Lines(Rounded):
 
 def _survey(local: LocalPoints, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of about `count` rows: a mean that outliers do not move, the others' offsets from it, all sorted distances."""
-    points = local.points(local.view(rows.raw[:: len(rows.raw) // count + 1].copy().view(ROW_TYPES[rows.kind])))
+    points = local.points(
+        local.view(rows.raw[:: len(rows.raw) // count + 1].copy().view(ROW_TYPES[rows.kind]))
+    )
     points[~(np.abs(points) < 1e140)] = 0
     few = np.sort(points[:: len(points) // 16 + 1], axis=0)
     squares = _squares(points - few[len(few) // 2])

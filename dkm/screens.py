@@ -10,15 +10,16 @@ from dkm.kernels.tiles import PANEL, TILE
 from dkm.kernels.totals import Ledger
 from dkm.local import LocalPoints
 from dkm.rounded import Lines, Tiles, allowance
+from dkm.shard import ArrayShard
 
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
 _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
 
 
 class GridScreen:
-    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int, passes: bool) -> None:
-        self._local, self._passes, slots = local, passes, round_up(len(centres), PANEL)
-        self._line = np.empty((1, local.width // 2), np.int32)
+    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
+        self._local, slots = local, round_up(len(centres), PANEL)
+        self._line = np.empty(local.width // 2, np.int32)
         self._coded = (
             np.zeros((slots // PANEL, -(-local.features // 2), PANEL), np.int32),
             np.zeros(slots, np.int32),
@@ -26,7 +27,10 @@ class GridScreen:
         )
         self.scratch = [
             grid.GridScratch(
-                local.room(), aligned((slots, TILE), np.int32), aligned((2, TILE), np.int32), np.empty(grid.AGENDA + TILE * (slots + 3), np.int32)
+                local.room(),
+                aligned((slots, TILE), np.int32),
+                aligned((2, TILE), np.int32),
+                np.empty(grid.AGENDA + TILE * (slots + 3), np.int32),
             )
             for _ in range(threads)
         ]
@@ -34,11 +38,13 @@ class GridScreen:
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._centres = grid.GridCentres(centres, *self._coded)
 
-    def label(self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]) -> None:
+    def label(
+        self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
+    ) -> None:
         local, tiles = self._local, self._local.rounded
         if not isinstance(tiles, Tiles):
-            tiles = Tiles(local, rows, allowance(local, rows, 0) if self._passes else 0)
-            local.rounded = tiles if self._passes and local.shard.resident else None
+            tiles = Tiles(local, rows, allowance(local, rows, 0))
+            local.rounded = tiles if local.shard.resident else None  # another block may lie elsewhere
         grid.code_grid_centres(tiles.grid, self._centres, self._line)
         for part, piece, codes in tiles.pieces(rows):
             shared = piece, self._centres, *codes, labels[part], ledger
@@ -46,8 +52,11 @@ class GridScreen:
 
 
 class GroupScreen:
-    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int, passes: bool) -> None:
-        k, self._local, self._passes, self._centres = len(centres), local, passes, centres
+    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
+        k, self._local, self._centres = len(centres), local, centres
+        self._wasted = (
+            0.0  # cycles that bytes have cost, by leaving more centres to float64, beyond those they saved
+        )
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)
@@ -60,19 +69,35 @@ class GroupScreen:
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._before, self._centres, self._fresh, self._aimed = self._centres, centres, fresh, False
 
-    def label(self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]) -> None:
-        local = self._local
-        if self._lines is None:
-            room = allowance(local, rows, 4 + 4 * self._lower.shape[1]) if self._passes else 0
-            self._lines = local.rounded if isinstance(local.rounded, Lines) else Lines(local, rows, room, True)
-            local.rounded = self._lines if self._passes else None
-            self._groups = self._arrange(self._lines)
+    def label(
+        self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
+    ) -> None:
         if not self._aimed:
-            self._groups, self._aimed = self._groups._replace(exact=self._centres), True
-            groups.code_group_centres(self._groups, self._before, self._fresh, self._lines.floats())
+            self._prepare(rows)
+        assert self._lines
         for part, piece, codes in self._lines.pieces(rows):
             kept = groups.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
             team.run(groups.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
+
+    def _prepare(self, rows: Rows) -> None:
+        """At the start of a pass."""
+        local, lines = self._local, self._local.rounded
+        scanned, measured = sum(scratch.work for scratch in self.scratch)
+        self._wasted = max(
+            0, self._wasted + measured * (local.width + 60) - scanned * self._size * local.width / 150
+        )
+        for scratch in self.scratch:
+            scratch.work[:] = 0
+        too_coarse = (
+            isinstance(lines, Lines) and lines.has_bytes and self._wasted > 2 * local.rows * local.width
+        )
+        if too_coarse or not isinstance(lines, Lines):
+            room = allowance(local, rows, 4 + 4 * self._lower.shape[1])
+            local.rounded = lines = Lines(local, rows, room, with_bytes=not too_coarse)
+        recoded = lines is not self._lines
+        arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
+        groups.code_group_centres(arranged, self._before, recoded, lines.floats())
+        self._groups, self._lines, self._aimed = arranged, lines, True
 
     def _arrange(self, lines: Lines) -> groups.Groups:
         k, slots = len(self._members), round_up(len(self._members), PANEL)
@@ -121,11 +146,18 @@ def _group(centres: np.ndarray, size: int) -> np.ndarray:
     centred = (centred / (np.abs(centred).max() or 1)).astype(np.float32, copy=False)
     along = np.einsum("ij,j->i", centred, centred[0])
     for _ in range(2):
-        along = np.einsum("ij,j->i", centred, np.einsum("ij,i->j", centred, along / (np.abs(along).max() or 1)))
+        along = np.einsum(
+            "ij,j->i", centred, np.einsum("ij,i->j", centred, along / (np.abs(along).max() or 1))
+        )
     halves = np.split(np.argsort(along), [round_up(len(centres) // 2, size)])
     return np.concatenate([half[_group(centred[half], size)] for half in halves])
 
 
-def choose_screen(local: LocalPoints, centres: np.ndarray, threads: int, passes: bool) -> GridScreen | GroupScreen:
-    many = local.features >= 32 and len(centres) >= 96
-    return (GroupScreen if many else GridScreen)(local, centres, threads, passes)
+def choose_screen(local: LocalPoints, centres: np.ndarray, threads: int) -> GridScreen | GroupScreen:
+    """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
+    features, k = local.features, len(centres)
+    if isinstance(local.shard, ArrayShard) and not local.shard.spare:  # a single pass has no use for bounds
+        pays = features >= 256 and features * k >= 150_000
+    else:
+        pays = features >= 128 or (features >= 64 and k >= 192) or (features >= 32 and k >= 768)
+    return (GroupScreen if pays or isinstance(local.rounded, Lines) else GridScreen)(local, centres, threads)

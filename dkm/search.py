@@ -69,7 +69,9 @@ def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journa
         order = np.argsort(-splits.gains, kind="stable")
         worthwhile = np.count_nonzero(splits.gains >= splits.gains.max() / 4)
         chosen = order[: min(k - count, max(worthwhile, (count + 1) // 2))]
-        clustering = appraise(points, splits.apply(clustering.centres, chosen), _STEPS_AFTER_SPLIT, 1e-3 * clustering.inertia)
+        clustering = appraise(
+            points, splits.apply(clustering.centres, chosen), _STEPS_AFTER_SPLIT, 1e-3 * clustering.inertia
+        )
     return clustering
 
 
@@ -82,7 +84,7 @@ def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Cl
 
 def _patience(rows: int, k: int) -> int:
     """How many failures in a row end the search. Some thousand rows can hide many optima, and try them cheaply."""
-    return max(min(8, k + 1), min(rows // 32, 80_000 // rows))
+    return max(min(8, k + 1), min(rows * k // 75, 80_000 // rows, 40))
 
 
 def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
@@ -97,13 +99,18 @@ def _breaths(points: Points, best: Clustering, mood: Mood, seed: int) -> Iterato
     patience, proposed_for = _patience(points.count, k), None
     while k > 1 and best.inertia > 0 and failures < patience and breaths < 32 + patience:
         if proposed_for is not best or breaths % _BREATHS_PER_PROPOSAL == 0:
-            splits, proposed_for = propose_splits(points, best, chance.key(seed, "splits", breaths // _BREATHS_PER_PROPOSAL)), best
+            splits, proposed_for = (
+                propose_splits(points, best, chance.key(seed, "splits", breaths // _BREATHS_PER_PROPOSAL)),
+                best,
+            )
             if splits.gains.max() * _HOPELESS < cheapest_merges(best.centres, best.masses, threads)[1].min():
                 return  # the clusters lie well apart
         # With each failure, chance has more say in what is split and merged.
         whims = 1 + (chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures) ** 2
         chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
-        full = _settle(points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia)
+        full = _settle(
+            points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia
+        )
         centres = merge(full.centres, full.masses, k, threads, whims[k : k + len(full.centres)])
         trial = _challenge(points, centres, best) or best
         if trial.inertia < best.inertia * (1 - _PROGRESS):
@@ -125,7 +132,9 @@ def appraise(points: Points, centres: np.ndarray, steps: int, enough: float) -> 
 def _challenge(points: Points, centres: np.ndarray, best: Clustering) -> Clustering | None:
     """Let the centres settle, unless they gain too slowly to catch up with the best."""
     # The error within the clusters falls by as much as that between them rises, and that needs no pass.
-    middle = np.broadcast_to((best.centres * best.masses[:, None]).sum(axis=0) / best.masses.sum(), centres.shape).copy()
+    middle = np.broadcast_to(
+        (best.centres * best.masses[:, None]).sum(axis=0) / best.masses.sum(), centres.shape
+    ).copy()
     target, reached = (best.masses * squares_between(best.centres, middle)).sum(), -np.inf
     rounding, enough = target * 1e-13, _SETTLED * best.inertia
     for done, step in enumerate(iterate(points, centres, refill=False, momentum=_MOMENTUM), 1):
@@ -140,7 +149,9 @@ def _challenge(points: Points, centres: np.ndarray, best: Clustering) -> Cluster
 def _measure(points: Points, step: Step) -> Clustering:
     labels = step.assignment.labels
     errors = points.errors(step.centres, labels)[0]
-    return Clustering(step.centres, step.masses, labels, errors, step.assignment.centres, not step.shifts.any())
+    return Clustering(
+        step.centres, step.masses, labels, errors, step.assignment.centres, not step.shifts.any()
+    )
 
 
 def _settle(points: Points, centres: np.ndarray, steps: int, enough: float) -> Step:

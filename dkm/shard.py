@@ -32,14 +32,14 @@ class Shard(Protocol):
 
 
 class ArrayShard:
-    """Rows that are in memory already."""
+    """Rows that are in memory already. A fit may keep a rounded copy of up to `spare` times their size."""
 
     resident = True
 
-    def __init__(self, values: np.ndarray, weights: np.ndarray | None = None) -> None:
+    def __init__(self, values: np.ndarray, weights: np.ndarray | None = None, spare: float = 0.5) -> None:
         dtype = values.dtype.newbyteorder("=")
         values = np.ascontiguousarray(values, dtype if dtype in ROW_TYPES else np.float64)
-        self.rows, self.features = values.shape
+        (self.rows, self.features), self.spare = values.shape, spare
         self._block = Block(0, values, None if weights is None else np.ascontiguousarray(weights, np.float64))
 
     def blocks(self) -> Iterator[Block]:

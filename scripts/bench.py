@@ -30,7 +30,14 @@ def start_of(rows, k):
 
 def same_start(title, workloads, peers):
     names = [*peers, *bench_peers.APPROXIMATE]
-    header(f"{title}: seconds for {ITERATIONS} iterations from one start", "data", "dkm", *names, "lead", "in predict")
+    header(
+        f"{title}: seconds for {ITERATIONS} iterations from one start",
+        "data",
+        "dkm",
+        *names,
+        "lead",
+        "in predict",
+    )
     leads = []
     for workload in workloads:
         rows = workload.make()
@@ -54,8 +61,16 @@ def same_start(title, workloads, peers):
         if not any(agrees for _, agrees in rivals):
             sys.exit(f"No peer agrees with dkm on {shape(workload, rows)}: {cells}")
         leads.append(min(rivals)[0] / ours)
-        line(shape(workload, rows), f"{ours:.3g}", *cells, f"{leads[-1]:.1f}x", f"{min(labellings) / our_labelling:.1f}x")
-    print(f"\nGeometric mean of the lead over the fastest exact peer: {statistics.geometric_mean(leads):.1f}x")
+        line(
+            shape(workload, rows),
+            f"{ours:.3g}",
+            *cells,
+            f"{leads[-1]:.1f}x",
+            f"{min(labellings) / our_labelling:.1f}x",
+        )
+    print(
+        f"\nGeometric mean of the lead over the fastest exact peer: {statistics.geometric_mean(leads):.1f}x"
+    )
 
 
 def single_row():
@@ -71,7 +86,9 @@ def single_row():
 def ranks():
     header("Ranks or threads: seconds for the same fit", "data", "1 rank x 2 threads", "2 ranks x 1 thread")
     mpiexec = Path(sysconfig.get_path("scripts"), "mpiexec")
-    subprocess.run([mpiexec, "-n", "2", sys.executable, Path(__file__).with_name("bench_ranks.py")], check=True)
+    subprocess.run(
+        [mpiexec, "-n", "2", sys.executable, Path(__file__).with_name("bench_ranks.py")], check=True
+    )
 
 
 def main():

@@ -161,7 +161,9 @@ def uci(folder):
     """The complete rows of the sets in folder/uci."""
 
     def read(files, first, last, skipped):
-        lines = [line for name in files for line in Path(folder, "uci", name).read_text().splitlines()[skipped:]]
+        lines = [
+            line for name in files for line in Path(folder, "uci", name).read_text().splitlines()[skipped:]
+        ]
         complete = [line.replace(",", " ") for line in lines if "?" not in line]
         return np.loadtxt(complete, usecols=range(first - 1, last))
 

@@ -32,7 +32,9 @@ SETS = [
 
 
 def median_run(kind, rows, k, **options):
-    runs = [timed(lambda seed=seed: kind(k, random_state=seed, **options).fit(rows), most=1) for seed in SEEDS]
+    runs = [
+        timed(lambda seed=seed: kind(k, random_state=seed, **options).fit(rows), most=1) for seed in SEEDS
+    ]
     return np.median([(seconds, inertia(rows, model.cluster_centers_)) for seconds, model in runs], axis=0)
 
 
@@ -58,21 +60,33 @@ def known_answers(folder):
     header("Known answers, 20 seeds", "data", "result")
     rows = data.mixture(5_000_000, 8, 20, apart=4)
     rows[::250_000] += 1000
-    found = sum((np.bincount(dkm.KMeans(21, random_state=seed).fit(rows).labels_) == 20).any() for seed in range(20))
+    found = sum(
+        (np.bincount(dkm.KMeans(21, random_state=seed).fit(rows).labels_) == 20).any() for seed in range(20)
+    )
     line("a far cluster of 20 rows among 5 million", f"found {found} times")
     for workload in data.sipu(folder) if folder else ():
         rows, classes = workload.make(), np.loadtxt(Path(folder, "sipu", f"{workload.name}.labels0.gz"))
         truth = np.array([rows[classes == each].mean(axis=0) for each in np.unique(classes)])
         models = [dkm.KMeans(workload.k, random_state=seed).fit(rows) for seed in range(20)]
-        found, worst = sum(finds_all(m.cluster_centers_, truth) for m in models), max(m.inertia_ for m in models)
+        found, worst = (
+            sum(finds_all(m.cluster_centers_, truth) for m in models),
+            max(m.inertia_ for m in models),
+        )
         line(workload.name, f"every true cluster {found} times; inertia at most {worst:.5g}")
     for workload in data.uci(folder) if folder else ():
-        rows, references = workload.make(), csv.DictReader(Path(folder, "uci", "reference.csv").read_text().split())
+        rows, references = (
+            workload.make(),
+            csv.DictReader(Path(folder, "uci", "reference.csv").read_text().split()),
+        )
         excess = [
-            dkm.KMeans(workload.k, normalize=each["scaling"], random_state=seed).fit(rows).inertia_ / float(each["inertia"])
+            dkm.KMeans(workload.k, normalize=each["scaling"], random_state=seed).fit(rows).inertia_
+            / float(each["inertia"])
             for each in references
             if each["dataset"] == workload.name
             for seed in range(20)
         ]
         within = sum(each <= 1.005 for each in excess)
-        line(workload.name, f"within 0.5% of the best of 100 runs in {within} of {len(excess)}; at worst {max(excess) - 1:+.2%}")
+        line(
+            workload.name,
+            f"within 0.5% of the best of 100 runs in {within} of {len(excess)}; at worst {max(excess) - 1:+.2%}",
+        )

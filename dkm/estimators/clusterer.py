@@ -71,7 +71,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         )
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray | None, params: Params, ranks: Comm) -> Fit:
-        shard, threads = ArrayShard(values, weights), self._threads(ranks)
+        shard, threads = ArrayShard(values, weights, spare=2), self._threads(ranks)
         return fitting.fit(Points.of(shard, ranks, params.normalize, params.metric, threads), params)
 
     def _adopt(self, fit: Fit, stored: Any = None) -> None:

@@ -42,7 +42,9 @@ class Coding(NamedTuple):
 
 
 @inline
-def round_point(point: Doubles, coding: Coding, shift: int, floats: Floats, codes: Ints, facts: Floats) -> None:
+def round_point(
+    point: Doubles, coding: Coding, shift: int, floats: Floats, codes: Ints, facts: Floats
+) -> None:
     """`shift` makes bytes unsigned."""
     squares = splat(0.0, STEP)
     for f in range(0, len(point), STEP):
@@ -72,7 +74,9 @@ def round_point(point: Doubles, coding: Coding, shift: int, floats: Floats, code
 
 
 @kernel
-def round_rows(rows: Rows, coding: Coding, codes: Ints2, facts: Floats2, point: Doubles, floats: Floats, turn: Longs) -> None:
+def round_rows(
+    rows: Rows, coding: Coding, codes: Ints2, facts: Floats2, point: Doubles, floats: Floats, turn: Longs
+) -> None:
     for first, last in claims(turn, len(rows.raw), 256):
         for row in range(first, last):
             fetch_before(rows, row, point, row + rows.ahead)

@@ -60,52 +60,57 @@ class GridScratch(NamedTuple):
 
 
 @inline
-def _snap(point: Doubles, origin: Doubles, steps: float, codes: Ints2, row: int) -> float:
-    """Round a point to the grid. Returns its squared distance from the origin, in steps."""
-    squares, f = splat(0.0, STEP), 0
+def _snap(point: Doubles, origin: Doubles, steps: float, codes: Ints) -> None:
+    """Round a point to the grid, or if it lies beyond or is NaN, to the grid's edge."""
+    f = 0
     while f < len(point):
         place = (load(point, f, STEP) - load(origin, f, STEP)) * steps
-        squares += place * place
-        store(codes, (row, f >> 1), cast(reinterpret(place + _ROUNDER, np.int64), np.int16))
+        place = maximum(minimum(place, 32767), -32767)
+        store(codes, f >> 1, cast(reinterpret(place + _ROUNDER, np.int64), np.int16))
         f += STEP
-    return total(squares)
 
 
 @kernel
-def code_grid_centres(grid: Grid, centres: GridCentres, codes: Ints2) -> None:
+def code_grid_centres(grid: Grid, centres: GridCentres, codes: Ints) -> None:
     for centre in range(len(centres.exact)):
-        steps, tag = grid.steps, centre
-        while True:
-            reach = _snap(centres.exact[centre], grid.origin, steps, codes, np.int64(0))
-            if not reach > RADIUS**2 + 1:
-                break
-            steps, tag = steps * max(RADIUS / np.sqrt(reach), 1e-100), centre | MOVED
+        distance = np.sqrt(square(grid.origin, centres.exact, centre))
+        outside = distance * grid.steps > RADIUS
+        _snap(centres.exact[centre], grid.origin, RADIUS / distance if outside else grid.steps, codes)
         norm = 0
         for w in range(centres.panels.shape[1]):
-            low, high = np.int16(codes[0, w]), codes[0, w] >> 16
+            low, high = np.int16(codes[w]), codes[w] >> 16
             centres.panels[centre // PANEL, w, centre % PANEL] = (-high << 16) | (-low & 0xFFFF)
             norm += low * low + high * high
-        centres.halves[centre], centres.tags[centre] = norm >> 1, tag
+        centres.halves[centre], centres.tags[centre] = norm >> 1, centre | MOVED * outside
 
 
 @kernel
 def fill_tiles(
-    rows: Rows, grid: Grid, tiles: Ints3, outside: Longs, point: Doubles, codes: Ints2, tile: Ints2, turn: Longs
+    rows: Rows,
+    grid: Grid,
+    tiles: Ints3,
+    outside: Longs,
+    point: Doubles,
+    codes: Ints2,
+    tile: Ints2,
+    turn: Longs,
 ) -> None:
-    """`outside` gets, for each tile, a bit for each row outside the ball."""
-    in_order = on_stack(np.int32, TILE)
+    """`outside` gets, for each tile, a bit for each row that may lie outside the ball."""
+    in_order, surely_inside = on_stack(np.int32, TILE), (RADIUS * 0.99 - np.sqrt(rows.features)) ** 2
     for lane in range(TILE):
         in_order[lane] = lane
     for start, stop in claims(turn, len(rows.raw), RUN):
         for first in range(start, stop, TILE):
-            beyond = 0
             for lane in range(min(TILE, stop - first)):
                 fetch_before(rows, first + lane, point, first + lane + rows.ahead)
-                beyond |= (not _snap(point, grid.origin, grid.steps, codes, lane) <= RADIUS**2) << lane
+                _snap(point, grid.origin, grid.steps, codes[np.uint64(lane)])
             gather_tile(codes, in_order, np.int64(0), tiles.shape[1], tile)
-            outside[first // TILE] = beyond
+            norms = splat(np.float32(0), TILE)
             for w in range(tiles.shape[1]):
-                store(tiles, (first // TILE, w, 0), load(tile, (w, 0), TILE))
+                x = load(tile, (w, 0), TILE)
+                store(tiles, (first // TILE, w, 0), x)
+                norms += cast(dot(splat(np.int32(0), TILE), x, x, False), np.float32)
+            outside[first // TILE] = bits(norms > surely_inside)
 
 
 @inline
@@ -115,7 +120,9 @@ def _rank(leaders: tuple, scores: Ints2, tags: Ints, centre: int) -> tuple:
 
 
 @inline
-def _screen(tiles: Ints3, number: int, centres: GridCentres, error: float, scores: Ints2, lanes: Ints2) -> int:
+def _screen(
+    tiles: Ints3, number: int, centres: GridCentres, error: float, scores: Ints2, lanes: Ints2
+) -> int:
     """Score a tile, and write its `lanes`. Returns a bit for each row whose likely label is not certain."""
     tile, norms = tiles[number], splat(np.int32(0), TILE)
     for w in range(len(tile)):
@@ -170,7 +177,14 @@ def _nearest_of(point: Doubles, centres: Doubles2, rivals: Ints) -> int:
 
 @inline
 def _work_off(
-    rows: Rows, start: int, agenda: Ints, centres: Doubles2, labels: Ints, ledger: Ledger, totals: Longs2, point: Doubles
+    rows: Rows,
+    start: int,
+    agenda: Ints,
+    centres: Doubles2,
+    labels: Ints,
+    ledger: Ledger,
+    totals: Longs2,
+    point: Doubles,
 ) -> None:
     """An item is a row, counted from `start`, and then ~label, or a count of rivals and those."""
     at = 0
@@ -204,7 +218,9 @@ def label_on_grid(
         for first in range(start, stop, TILE):
             count, outside = min(TILE, stop - first), outsiders[first // TILE]
             present = (1 << count) - 1
-            doubtful = (_screen(tiles, first // TILE, centres, error, scratch.scores, lanes) | outside) & present
+            doubtful = (
+                _screen(tiles, first // TILE, centres, error, scratch.scores, lanes) | outside
+            ) & present
             if count < TILE:
                 changed = present
             elif len(totals):
@@ -220,7 +236,9 @@ def label_on_grid(
                 request(rows, first + lane)
                 agenda[end], agenda[end + 1] = first + lane - start, ~lanes[TAG, lane]
                 if doubtful >> lane & 1:
-                    last = _list_rivals(scratch, lane, outside >> lane & 1 != 0, error, len(centres.exact), end + 2)
+                    last = _list_rivals(
+                        scratch, lane, outside >> lane & 1 != 0, error, len(centres.exact), end + 2
+                    )
                     agenda[end + 1], end = last - end - 2, last - 2
                 end += 2
             if end > AGENDA or first + TILE >= stop:

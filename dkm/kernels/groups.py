@@ -9,7 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import Doubles, Doubles2, Floats, Floats2, Ints, Ints2, Ints3, Longs, Longs2, inline, kernel
+from dkm.kernels.build import (
+    Doubles,
+    Doubles2,
+    Floats,
+    Floats2,
+    Ints,
+    Ints2,
+    Ints3,
+    Longs,
+    Longs2,
+    inline,
+    kernel,
+)
 from dkm.kernels.floors import (
     ERROR,
     FACTS,
@@ -45,7 +57,10 @@ from dkm.kernels.rows import STEP, Rows, fetch, fetch_before, square, weight
 from dkm.kernels.tiles import PANEL, TILE, add_word, begin, gather_tile
 from dkm.kernels.totals import Ledger, transfer
 
-SLOT, CEILING = FACTS, FACTS + 1  # what a pass adds to a row's facts: its own centre, and the lowest ceiling yet
+SLOT, CEILING = (
+    FACTS,
+    FACTS + 1,
+)  # what a pass adds to a row's facts: its own centre, and the lowest ceiling yet
 _BOUND, _SECOND, _BEST = range(3)  # after a scan, its results replace the tile's facts
 MOST_CANDIDATES = 16
 _FOUR_SHIFTS = np.uint32(0x80808080)
@@ -108,7 +123,12 @@ def code_group_centres(groups: Groups, before: Doubles2, fresh: bool, floats: Fl
     for group in range(len(groups.group_drifts)):
         groups.group_drifts[group] = 0
     for slot in range(len(groups.members)):
-        centre, home, codes, facts = groups.members[slot], groups.homes[slot], groups.codes[slot], groups.facts[slot]
+        centre, home, codes, facts = (
+            groups.members[slot],
+            groups.homes[slot],
+            groups.codes[slot],
+            groups.facts[slot],
+        )
         moved = square(groups.exact[centre], before, np.int64(centre))
         groups.drifts[centre] = np.float32(np.sqrt(moved) * groups.coding.units) * _UP + TINY
         groups.group_drifts[home] = max(groups.group_drifts[home], groups.drifts[centre])
@@ -168,11 +188,17 @@ def _enter(groups: Groups, run: Piece, fresh: bool, loose: int, scratch: GroupSc
             ceiling = lower_ceiling(ceiling, floor, known, groups.facts[np.uint32(slot)])
         store(facts, 0, load(known, 0, FACTS))
         facts[SLOT], facts[CEILING], run.upper[line] = slot, ceiling, np.sqrt(ceiling) * _UP
-        scratch.candidates[line, 0], scratch.candidate_floors[line, 0], scratch.counts[line] = slot, floor, not fresh
+        scratch.candidates[line, 0], scratch.candidate_floors[line, 0], scratch.counts[line] = (
+            slot,
+            floor,
+            not fresh,
+        )
 
 
 @inline
-def _rank(leaders: tuple, products: Vector, slot: int, x: tuple, facts: Floats2, floors: Floats2, c: int) -> tuple:
+def _rank(
+    leaders: tuple, products: Vector, slot: int, x: tuple, facts: Floats2, floors: Floats2, c: int
+) -> tuple:
     least, second, best = leaders
     floor = where(x[SLOT] == slot, np.inf, floor_under(cast(products, np.float32), x, facts[np.uint64(slot)]))
     store(floors, (c, 0), floor)
@@ -247,7 +273,9 @@ def _settle(groups: Groups, run: Piece, line: int, measure: bool, scratch: Group
 
 
 @inline
-def _contest(rows: Rows, row: int, groups: Groups, group: int, run: Piece, line: int, lane: int, scratch: GroupScratch) -> None:
+def _contest(
+    rows: Rows, row: int, groups: Groups, group: int, run: Piece, line: int, lane: int, scratch: GroupScratch
+) -> None:
     """Nominate the centres of a group whose floors lie under a row's ceiling."""
     first, facts, floors = group * groups.size, scratch.facts[line], scratch.floors
     best, rest = scratch.tile_fact_words[_BEST, lane], scratch.tile_facts[_SECOND, lane]
@@ -272,13 +300,22 @@ def _contest(rows: Rows, row: int, groups: Groups, group: int, run: Piece, line:
 
 @kernel
 def label_by_groups(
-    rows: Rows, groups: Groups, piece: Piece, fresh: bool, ledger: Ledger, totals: Longs2, scratch: GroupScratch, turn: Longs
+    rows: Rows,
+    groups: Groups,
+    piece: Piece,
+    fresh: bool,
+    ledger: Ledger,
+    totals: Longs2,
+    scratch: GroupScratch,
+    turn: Longs,
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if there are any. Fresh rows have no label."""
     active, listed, group_count = scratch.active, scratch.listed, groups.homes[-1] + 1
     for first, last in claims(turn, len(piece.labels), len(active)):
         span = slice(first, last)
-        run = Piece(piece.codes[span], piece.facts[span], piece.labels[span], piece.upper[span], piece.lower[span])
+        run = Piece(
+            piece.codes[span], piece.facts[span], piece.labels[span], piece.upper[span], piece.lower[span]
+        )
         for line in range(last - first if fresh else 0):
             active[line], run.labels[line], run.upper[line] = line, -1, np.inf
             for group in range(run.lower.shape[1]):
@@ -312,14 +349,18 @@ def label_by_groups(
         needed = 0
         for line in active[:loose]:
             listed[needed] = line
-            needed += (scratch.counts[line] != 1) | (groups.members[scratch.candidates[line, 0]] != run.labels[line])
+            needed += (scratch.counts[line] != 1) | (
+                groups.members[scratch.candidates[line, 0]] != run.labels[line]
+            )
         for number in range(needed):
             line = np.int64(listed[number])
             measure, before = _is_open(line, scratch), np.int64(run.labels[line])
             if measure or len(totals):
                 fetch_before(rows, first + line, scratch.point, first + listed[min(number + 2, needed - 1)])
             _settle(groups, run, line, measure, scratch)
-            run.labels[line] = label = groups.members[scratch.candidates[line, 0]] if scratch.counts[line] else -1
+            run.labels[line] = label = (
+                groups.members[scratch.candidates[line, 0]] if scratch.counts[line] else -1
+            )
             run.upper[line] = np.sqrt(scratch.facts[line, CEILING]) * _UP
             if len(totals) and label != before:
                 transfer(scratch.point, weight(rows, first + line), before, label, ledger, totals)

@@ -284,7 +284,12 @@ def dot(e: Emitter, sums: Any, a: Any, b: Any, in_bytes: Any) -> Any:
 def _interleaving(size: int, side: int) -> list[int]:
     if size == 4:
         return [4 * block + i for block in range(side, NATIVE // 2, 2) for i in range(4)]
-    half = [2 * side + first + source + i for first in range(0, 2, size) for source in (0, NATIVE) for i in range(size)]
+    half = [
+        2 * side + first + source + i
+        for first in range(0, 2, size)
+        for source in (0, NATIVE)
+        for i in range(size)
+    ]
     return [block + lane for block in range(0, NATIVE, 4) for lane in half]
 
 
@@ -305,7 +310,9 @@ def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, targe
     for apart in (1, 2, 4, 8)[: NATIVE.bit_length() - 1]:
         for i in (i for i in range(NATIVE) if not i & apart):
             a, b = square[i], square[i + apart]
-            square[i], square[i + apart] = (e.shuffle(a, b, _interleaving(min(apart, 4), side)) for side in (0, 1))
+            square[i], square[i + apart] = (
+                e.shuffle(a, b, _interleaving(min(apart, 4), side)) for side in (0, 1)
+            )
     square = [square[(j & ~3) | (j & 1) << 1 | (j & 2) >> 1] for j in range(NATIVE)]
     for j, line in enumerate(square):
         e.ir.store(line, e.ir.bitcast(at(4, target, e.ir.add(column, column.type(j)), lane), vector), align=1)

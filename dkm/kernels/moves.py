@@ -38,7 +38,10 @@ def add_parts(
 
     If `radial`, the second part is instead the rows with |x - c|^2 > level, weighted by |x - c|^4.
     """
-    k, run = len(centres), min(RUN, max(16, 2**14 // len(point)))  # a run stays in the cache for its second walk
+    k, run = (
+        len(centres),
+        min(RUN, max(16, 2**14 // len(point))),
+    )  # a run stays in the cache for its second walk
     heights, chosen = on_stack(np.float64, _PAIRS), on_stack(np.int64, _PAIRS)
     for first, last in claims(turn, len(labels), run):
         # Deciding apart from adding spares a mispredicted branch at the end of each long chain of steps.
@@ -47,13 +50,17 @@ def add_parts(
             fetch_before(rows, first + i, point, first + i + rows.ahead)
             label = np.int64(own[i])
             heights[2 * i] = _along(point, centres, label, normals, label)
-            heights[2 * i + 1] = square(point, centres, label) if radial else _along(point, centres, label, normals, k + label)
+            heights[2 * i + 1] = (
+                square(point, centres, label) if radial else _along(point, centres, label, normals, k + label)
+            )
         for j in range(2 * len(own)):
             chosen[count] = j
             count += heights[j] > levels[own[j >> 1] + k * (j & 1)]
         for j in chosen[:count]:
             row, part = first + (j >> 1), own[j >> 1] + k * (j & 1)
-            emphasis = min((heights[j] / levels[part]) ** 2 * 2.0**-TAIL_BITS, 1.0) if radial and j & 1 else 1.0
+            emphasis = (
+                min((heights[j] / levels[part]) ** 2 * 2.0**-TAIL_BITS, 1.0) if radial and j & 1 else 1.0
+            )
             fetch(rows, row, point)
             transfer(point, weight(rows, row) * emphasis, -1, part, ledger, totals)
 

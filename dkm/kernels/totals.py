@@ -9,7 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
-from dkm.kernels.lanes import Vector, cast, claims, floor, fused, load, on_stack, reinterpret, splat, store, total
+from dkm.kernels.lanes import (
+    Vector,
+    cast,
+    claims,
+    floor,
+    fused,
+    load,
+    on_stack,
+    reinterpret,
+    splat,
+    store,
+    total,
+)
 from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 
 TALLY = 8

@@ -1,0 +1,126 @@
+"""Whatever the screens do, labels are those of brute force in float64, and totals are exact."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kmeans_oracles import mixture
+
+from dkm import assign, rounded, screens
+from dkm.comm import Comm
+from dkm.local import LocalPoints, pad
+from dkm.points import Points
+from dkm.shard import ROW_TYPES, ArrayShard
+
+SCREENS = [screens.GridScreen, screens.GroupScreen]
+
+
+def brute_force(rows, centres):
+    """The squares are added in eight running sums, which are then halved: the order that defines a label."""
+    differences = pad(rows.astype(float))[:, None, :] - centres
+    sums = 0
+    for first in range(0, centres.shape[1], 8):
+        sums = sums + differences[..., first : first + 8] ** 2
+    while sums.shape[-1] > 1:
+        sums = np.add(*np.split(sums, 2, axis=-1))
+    return sums[..., 0].argmin(axis=1)
+
+
+def awkward(kind, random, count, features):
+    rows = random.normal(size=(count, features))
+    if kind == "ties":
+        return random.integers(3, size=(count, features)).astype(float)
+    if kind == "near ties":
+        return random.integers(3, size=(count, features)) + rows * 1e-13
+    if kind == "offset":
+        return rows + 1e12 * random.choice([-1, 1], size=(count, 1))
+    if kind == "outliers":
+        rows[:: count // 5 + 1] *= 10.0 ** random.integers(3, 100, size=(len(rows[:: count // 5 + 1]), 1))
+    if kind == "heavy tails":
+        return rows / random.normal(size=rows.shape)
+    if kind == "unlike columns":
+        return (
+            rows * 10.0 ** random.integers(-2, 1, size=features) * np.where(np.arange(features) == 20, 30, 1)
+        )
+    return rows * (1e-100 if kind == "tiny" else 1)
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+@settings(max_examples=120)
+@given(
+    kind=st.sampled_from(
+        ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
+    ),
+    count=st.integers(1, 700),
+    features=st.sampled_from([1, 2, 3, 8, 17, 40, 131]),
+    k=st.sampled_from([1, 2, 7, 8, 33, 100]),
+    seed=st.integers(0, 1000),
+)
+def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, k, seed):
+    random = np.random.default_rng(seed)
+    rows = awkward(kind, random, count, features)
+    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
+    rows, centres = points.normalization.apply(rows), points.to_working(rows[random.integers(count, size=k)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assign, "choose_screen", screen)
+        assignment = assign.Assignment(points.local, centres, points.ledger)
+    for _ in range(5):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        np.testing.assert_array_equal(totals, points.local.totals(points.ledger, assignment.labels, k))
+        centres = points.means(totals, centres)[0]
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+@pytest.mark.parametrize("dtype", ROW_TYPES)
+def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screen)
+    monkeypatch.setattr(rounded, "_PIECE_BYTES", 20_000)
+    monkeypatch.setattr(rounded, "_SPARE_BYTES", 150_000)
+    rows = (mixture(12_001, 35, 9) * 5 + (60 if dtype.kind == "u" else 0)).clip(-120, 120).astype(dtype)
+    points = Points.of(ArrayShard(rows, spare=1e-3), Comm(), "none", "euclidean", 2)
+    centres = points.to_working(rows[::1100])
+    assignment = assign.Assignment(points.local, centres, points.ledger)
+    for _ in range(3):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        centres = points.means(totals, centres)[0]
+
+
+def test_bytes_give_way_to_int16_where_they_are_too_coarse():
+    rows = mixture(3000, 128, 5, apart=200)
+    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
+    centres = points.to_working(rows[::60])
+    assignment = assign.Assignment(points.local, centres, points.ledger)
+    for _ in range(4):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        centres = points.means(totals, centres)[0]
+    assert not points.local.rounded.has_bytes
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+@pytest.mark.parametrize("k", [1, 21, 50])
+def test_only_rows_that_are_not_finite_get_no_label(screen, k, monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screen)
+    rows = mixture(300, 20, 4)
+    centres, expected = pad(rows[:k]), brute_force(rows, pad(rows[:k]))
+    rows[7] *= 1e30
+    expected[7] = brute_force(rows[7:8], centres)[0]
+    rows[[0, 100, 299], [3, 19, 0]], expected[[0, 100, 299]] = [np.nan, np.inf, -np.inf], -1
+    local = LocalPoints(ArrayShard(rows), np.zeros(20), np.ones(20), False, 1)
+    assignment = assign.Assignment(local, centres, None)
+    assignment.update(centres)
+    np.testing.assert_array_equal(assignment.labels, expected)
+
+
+@given(st.lists(st.floats(1e-20, 1e20) | st.floats(-1e20, -1e-20), min_size=2, max_size=40))
+def test_means_and_errors_are_those_of_exact_arithmetic(values):
+    points = Points.of(ArrayShard(np.array([0.0, *values])[:, None]), Comm(), "none", "euclidean", 1)
+    mean = float(sum(map(Fraction, values)) / (len(values) + 1))
+    assert points.mean[0, 0] == pytest.approx(mean, rel=4e-16, abs=min(map(abs, values)) * 1e-12)
+    error = math.fsum((value - points.mean[0, 0]) ** 2 for value in [0.0, *values])
+    assert points.errors(points.mean)[0][0] == pytest.approx(error, rel=1e-15)

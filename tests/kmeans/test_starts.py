@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import sklearn.cluster
+from kmeans_oracles import mixture
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.preprocessing import scale
+
+from dkm import KMeans, chance, starts
+from dkm.comm import Comm
+from dkm.points import Points
+from dkm.shard import ArrayShard
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("rows", "k"),
+    [
+        (scale(load_iris().data), 3),
+        (scale(load_wine().data), 5),
+        (load_digits().data, 10),
+        (RANDOM.standard_t(2, (3000, 4)), 12),
+        (RANDOM.lognormal(0, 2, (40_000, 3)), 10),
+    ],
+)
+def test_the_default_matches_the_best_of_ten_runs(rows, k):
+    ours = np.median([KMeans(k, random_state=seed).fit(rows).inertia_ for seed in range(5)])
+    theirs = np.median(
+        [sklearn.cluster.KMeans(k, n_init=10, random_state=seed).fit(rows).inertia_ for seed in range(3)]
+    )
+    assert ours <= theirs * 1.001
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_cell_of_a_grid_gets_its_centre(seed):
+    cells = 7.0 * np.indices((8, 8)).reshape(2, -1).T
+    rows = cells.repeat(60, axis=0) + np.random.default_rng(0).normal(size=(3840, 2))
+    found = KMeans(64, random_state=seed).fit(rows).cluster_centers_
+    assert len(np.unique((found / 7).round(), axis=0)) == 64
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sample_does_not_miss_a_few_far_rows(seed):
+    rows = mixture(400_000, 3, 5, apart=10)
+    rows[::100_000] += 2000
+    assert np.bincount(KMeans(6, random_state=seed).fit(rows).labels_).min() == 4
+
+
+def test_rows_are_drawn_in_proportion_to_odds_and_weight():
+    points = Points.of(ArrayShard(np.eye(4), np.array([1, 2, 0, 1.0])), Comm(), "none", "euclidean", 1)
+    drawn = starts.draw(points, np.array([1, 3, 5, 3.0]), chance.uniform(chance.key(0), 100_000))
+    np.testing.assert_allclose(np.bincount(drawn) / 1e5, [0.1, 0.6, 0, 0.3], atol=0.005)
+
+
+def test_kmeans_plus_plus_is_as_good_as_scikit_learns():
+    rows = mixture(2000, 5, 20)
+    ours, theirs = (
+        np.mean(
+            [
+                kind(20, init="k-means++", n_init=1, max_iter=1, random_state=seed).fit(rows).inertia_
+                for seed in range(30)
+            ]
+        )
+        for kind in (KMeans, sklearn.cluster.KMeans)
+    )
+    assert ours == pytest.approx(theirs, rel=0.08)
+
+
+def test_more_runs_keep_the_best():
+    rows = mixture(600, 2, 15)
+    inertias = [KMeans(15, init="random", n_init=runs).fit(rows).inertia_ for runs in (1, 4, 30)]
+    assert inertias[0] >= inertias[1] >= inertias[2] != inertias[0]
