@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-lan test-slurm test-install test-kill bench clean
+.PHONY: demo test lint test-lan test-slurm test-install test-kill bench reproduce clean
 
 demo: $(VENV)/with-dkm
 	rm -rf build/demo
@@ -31,6 +31,12 @@ test-kill: $(VENV)/with-dkm
 bench: $(VENV)/with-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench.py $(ARGS)
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench_methods.py $(if $(DATA),--data $(DATA))
+
+# DATA holds the UCI files. OUT=docs renews docs/experiments.md.
+reproduce: OUT ?= build/reproduce
+reproduce: $(VENV)/with-dkm
+	$(if $(DATA),,$(error Name the folder of the UCI files: make reproduce DATA=folder))
+	$(BIN)/python scripts/reproduce.py "$(DATA)" -o "$(OUT)" $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

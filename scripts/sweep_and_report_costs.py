@@ -1,16 +1,19 @@
 """Time of a k sweep beside a scikit-learn loop, and time and size of a large report. All as whole processes.
 
-python scripts/sweep_and_report_costs.py [--only sweep|report] [--features 2 16 64] [--folder SCRATCH]
+python scripts/sweep_and_report_costs.py [--only sweep|report|choices] [--sipu FOLDER] [--folder SCRATCH]
 """
 
 import argparse
 import contextlib
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 from command_line_costs import DKM, IRIS, cost
+
+SIPU = {"s1": 15, "s3": 15, "a3": 50, "unbalance": 8, "birch1": 100}
 
 # It only fits. The measures that dkm adds would take it far longer.
 LOOP = """
@@ -57,20 +60,32 @@ def report(features: int, k: int) -> None:
         )
 
 
+def choices(folder: Path) -> None:
+    for name, k in SIPU.items():
+        for normalize in ("zscore", "none"):
+            ks = f"2..{max(20, 3 * k // 2)}"
+            options = ("-k", ks, "--normalize", normalize, "-o", "run.h5", "--json", "--quiet")
+            found = json.loads(cost(*DKM, "fit", folder / f"{name}.data.gz", *options).output)
+            print(f"{name}, {k} clusters, -k {ks}, {normalize}: chose {found['k']} of {found['candidates']}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=("sweep", "report"))
+    parser.add_argument("--only", choices=("sweep", "report", "choices"))
+    parser.add_argument("--sipu", type=os.path.abspath, help="a folder with s1.data.gz and its like")
     parser.add_argument("--features", type=int, nargs="+", default=(2, 16, 64), help="of the sweep's data")
     parser.add_argument("--spread", type=float, nargs="+", default=(1, 4), help="of its clusters")
     parser.add_argument("--folder", help="where to put the data")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.folder) as folder, contextlib.chdir(folder):
         cost(*DKM, "fit", IRIS, "-k", "2..3", "-o", "run.h5")  # compiles, if that is still to do
-        for features in args.features if args.only != "report" else ():
+        for features in args.features if args.only in (None, "sweep") else ():
             for spread in args.spread:
                 sweep(features, spread)
-        if args.only != "sweep":
+        if args.only in (None, "report"):
             report(16, 200)
+        if args.only in (None, "choices") and args.sipu:
+            choices(Path(args.sipu))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ def wait_for(condition: Callable[[], object], seconds: float = 60) -> None:
 class Lan:
     """Every host works in the folder `work`, where it sees its own `disk(host)`."""
 
-    def __init__(self, shared_disk: bool = False) -> None:
+    def __init__(self, shared_disk: bool = False, addresses: dict[str, str] = ADDRESSES) -> None:
+        self.addresses = addresses
         self.root = Path(tempfile.mkdtemp(prefix="dkm-lan-"))
         self.work = self.root / "work"
         self._shared_disk = shared_disk
@@ -50,7 +51,7 @@ class Lan:
             self._configure()
             self._power_on("switch", "exec sleep infinity")
             self.run("switch", "ip link add bridge0 up type bridge")
-            for name in ADDRESSES:
+            for name in self.addresses:
                 self._power_on(name, BOOT.format(name=name, root=self.root, disk=self.disk(name)))
                 self._plug_in(name)
         except BaseException:
@@ -93,7 +94,7 @@ class Lan:
     def set_speed(self, megabits: float) -> None:
         """Of every link, in each direction. The bucket holds two frames, so short bursts are no faster."""
         shape = f"root tbf rate {megabits}mbit burst 3100 limit 4mb"
-        for name in ADDRESSES:
+        for name in self.addresses:
             self.run(name, f"tc qdisc replace dev eth0 {shape}")
             self.run("switch", f"tc qdisc replace dev {name} {shape}")
 
@@ -105,11 +106,11 @@ class Lan:
         """By all hosts so far, as their interfaces count."""
         lines = Path(f"/proc/{self._machines['switch'].pid}/net/dev").read_text().splitlines()
         counters = (line.replace(":", " ").split() for line in lines)
-        return sum(int(received) for port, received, *_ in counters if port in ADDRESSES)
+        return sum(int(received) for port, received, *_ in counters if port in self.addresses)
 
     def _configure(self) -> None:
         keys = self.root / ".ssh"
-        for folder in {keys, self.work, *map(self.disk, ADDRESSES)}:
+        for folder in {keys, self.work, *map(self.disk, self.addresses)}:
             folder.mkdir()
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / "id_ed25519"], check=True)
         public = (keys / "id_ed25519.pub").read_text()
@@ -123,9 +124,9 @@ class Lan:
         (self.root / "sshd_config").write_text(
             f"HostKey {keys}/id_ed25519\nStrictModes no\nPasswordAuthentication no\nPidFile none\n"
         )
-        for name in ADDRESSES:
+        for name in self.addresses:
             # As on Debian, a PC's own name means a loopback address. SLURM cannot work with that.
-            known = ADDRESSES if self._shared_disk else ADDRESSES | {name: "127.0.1.1"}
+            known = self.addresses if self._shared_disk else self.addresses | {name: "127.0.1.1"}
             lines = [f"{address} {host}\n" for host, address in {"localhost": "127.0.0.1", **known}.items()]
             (self.root / f"{name}.hosts").write_text("".join(lines))
 
@@ -144,7 +145,7 @@ class Lan:
         self.run("switch", cable)
         self.set_cable(name, connected=True)
         self.run(
-            name, f"ip link set lo up; ip address add {ADDRESSES[name]}/24 dev eth0; ip link set eth0 up"
+            name, f"ip link set lo up; ip address add {self.addresses[name]}/24 dev eth0; ip link set eth0 up"
         )
         wait_for(lambda: self.run(name, "ss -Hltn sport = 22"))
 

@@ -1,0 +1,1 @@
+"""The experiments of scripts/reproduce.py. They reach dkm only through its command line."""
