@@ -21,7 +21,8 @@ from dkm.points import Points
 # The silhouette takes time in the square of its rows, and its centre-based form in proportion.
 _EXACT_ROWS, _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS = 12_000, 5_000, 20, 40_000
 _CENTRE_BASED_ROWS = 100_000
-_FEWEST_ROWS = 5  # that give a cluster a standard deviation
+# A cluster of fewer rows has no standard deviation to speak of. Such may hold a few strays, but no more.
+_FEWEST_ROWS, _STRAY_SHARE = 5, 0.02
 
 
 class Spread(NamedTuple):
@@ -98,13 +99,14 @@ def separation(spread: Spread) -> float:
 
     In any number of features it is 2.6 for the halves of one bell, and 3.5 for those of an even spread.
     """
-    if len(spread.used) == 1 or spread.rows.min() < _FEWEST_ROWS:
+    tiny = spread.rows < _FEWEST_ROWS
+    if len(spread.used) == 1 or math.fsum(spread.rows[tiny]) > _STRAY_SHARE * math.fsum(spread.rows):
         return math.nan
     # With many features and few rows, chance alone sets means far apart, and k-means seeks such gaps out.
-    chance_part = 2 * spread.errors / spread.masses / (spread.rows - 1)
+    chance_part = 2 * spread.errors / spread.masses / np.maximum(spread.rows - 1, 1)
     squares = squares_between(spread.means[spread.neighbours], spread.means)
     squares = np.maximum(squares - chance_part - chance_part[spread.neighbours], 0)
-    variances = spread.facing / spread.masses
+    variances = np.where(tiny, 0, spread.facing / spread.masses)
     return math.sqrt(
         np.divide(squares, variances, out=np.full(len(squares), np.inf), where=variances > 0).min()
     )

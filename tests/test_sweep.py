@@ -47,6 +47,12 @@ def test_groups_of_clusters_are_a_candidate_and_the_clusters_the_choice():
     assert "disagree" in table.agreement and "stand clear" in table.reason
 
 
+def test_a_far_row_does_not_hide_the_clusters():
+    fit, table = run(mixture([[0, 0], [0, 9], [9, 0], [900, 900]], [100, 80, 60, 1]), range(2, 9))
+    assert fit.sizes.tolist() == [100, 80, 60, 1]
+    assert table.candidates[0] == 2
+
+
 def test_noise_in_many_features_never_stands_clear():
     _, table = run(np.random.default_rng(0).normal(size=(100, 1000)), range(2, 13))
     assert "separation" not in table.votes
