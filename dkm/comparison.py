@@ -52,11 +52,11 @@ def compare(
                 for seed in range(params.seed, params.seed + seeds):
                     chapter = Chapter(journal, f"{cell.normalize}, {cell.algorithm}, seed {seed}")
                     fit, costs = _timed(points, replace(params, seed=seed), chapter)
-                    spread = measures.spread(points, fit.labels, params.k)
+                    spread, scores = measures.of_fit(points, fit)
                     notes.append(silhouette.note(fit.labels, spread))
                     cell.runs.append(
                         {"seed": seed, "inertia": fit.inertia, **against_classes(fit)}
-                        | {"silhouette": np.nan, **measures.scores(points, spread)}
+                        | {"silhouette": np.nan, **scores}
                         | {"iterations": fit.iterations, "converged": fit.converged, **costs}
                     )
                     cell.notes = cell.notes or fit.notes

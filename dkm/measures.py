@@ -15,6 +15,7 @@ from dkm.kernels import team
 from dkm.kernels.measures import TILE, add_spreads, find_centre_silhouettes, find_silhouettes
 from dkm.kernels.totals import TALLY
 from dkm.local import squares_between
+from dkm.model import Fit
 from dkm.params import METRICS
 from dkm.points import Points
 
@@ -39,9 +40,11 @@ class Spread(NamedTuple):
 
 
 def spread(points: Points, labels: np.ndarray, k: int, totals: np.ndarray | None = None) -> Spread:
-    """This rank's `totals` under these labels, if they are at hand, spare a pass."""
-    means, masses = points.means(points.local.totals(points.ledger, labels, k) if totals is None else totals)
-    used, axes = np.flatnonzero(masses), np.zeros_like(means)
+    """Rows with the label k are left out. This rank's `totals`, if they are at hand, spare a pass."""
+    means, masses = points.means(
+        points.local.totals(points.ledger, labels, k + 1) if totals is None else totals
+    )
+    used, axes = np.flatnonzero(masses[:k]), np.zeros_like(means)
     neighbours = np.array([gaps.argmin() for gaps in _gaps(means[used])])
     lengths = np.sqrt(squares_between(means[used][neighbours], means[used]))
     axes[used] = (means[used][neighbours] - means[used]) / np.where(lengths > 0, lengths, 1)[:, None]
@@ -51,7 +54,9 @@ def spread(points: Points, labels: np.ndarray, k: int, totals: np.ndarray | None
         exact.ruler(x * heaviest, points.count) for x in (farthest, math.sqrt(farthest))
     )
     tallies = points.local.sweep(
-        add_spreads, (k, 3 * TALLY), lambda span: (means, axes, labels[span], of_squares, of_distances)
+        add_spreads,
+        (len(means), 3 * TALLY),
+        lambda span: (means, axes, labels[span], of_squares, of_distances),
     )
     parts = np.hsplit(points.comm.sum(tallies)[used], 3)
     errors, facing, distances = map(exact.read_tallies, parts, (of_squares, of_squares, of_distances))
@@ -73,6 +78,19 @@ def scores(points: Points, spread: Spread) -> dict[str, float]:
         "davies_bouldin": davies_bouldin(spread),
         "separation": separation(spread),
     }
+
+
+def of_fit(points: Points, fit: Fit) -> tuple[Spread, dict[str, float]]:
+    """Rows set aside as outliers count in every measure but the separation, whose gaps they would fill."""
+    k = len(fit.sizes)
+    whole = spread(points, fit.labels, k)
+    found = scores(points, whole)
+    if "outliers" in fit.per_row:
+        labels = points.local.shard.per_row(np.int32)
+        for span, _ in points.local.blocks():
+            labels[span] = np.where(fit.per_row["outliers"][span], k, fit.labels[span])
+        found["separation"] = separation(spread(points, labels, k))
+    return whole, found
 
 
 def calinski_harabasz(points: Points, spread: Spread) -> float:

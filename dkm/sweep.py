@@ -133,18 +133,21 @@ class _Trials:
         moved = centres.copy()
         moved[spread.used] = points.as_centres(spread.means)
         inertia = math.fsum(spread.errors + spread.masses * squares_between(spread.means, moved[spread.used]))
-        return self._measure(moved, inertia, assignment.labels, spread)
+        return self._trial(moved, inertia, assignment.labels, spread, measures.scores(points, spread))
 
     def _judge(self, fit: Fit, start: np.ndarray) -> Trial:
-        return self._measure(
-            start, fit.inertia, fit.labels, measures.spread(self._points, fit.labels, len(fit.sizes))
-        )
+        return self._trial(start, fit.inertia, fit.labels, *measures.of_fit(self._points, fit))
 
-    def _measure(
-        self, start: np.ndarray, inertia: float, labels: np.ndarray, spread: measures.Spread
+    def _trial(
+        self,
+        start: np.ndarray,
+        inertia: float,
+        labels: np.ndarray,
+        spread: measures.Spread,
+        scores: dict[str, float],
     ) -> Trial:
-        scores = np.array(list(measures.scores(self._points, spread).values()))
-        return Trial(start, spread.means, np.array(inertia), scores, self._silhouette.note(labels, spread))
+        note = self._silhouette.note(labels, spread)
+        return Trial(start, spread.means, np.array(inertia), np.array([*scores.values()]), note)
 
     def _chapter(self, k: int) -> Journal:
         """One k may be fitted more than once, and no attempt may resume from another's state."""

@@ -10,7 +10,7 @@ from dkm.errors import Stopped
 from dkm.journal import SILENT, Journal
 from dkm.params import Params
 from dkm.points import Points
-from dkm.shard import ArrayShard
+from dkm.shard import ArrayShard, Block
 from dkm.sweep import sweep
 
 
@@ -51,6 +51,14 @@ def test_a_far_row_does_not_hide_the_clusters():
     fit, table = run(mixture([[0, 0], [0, 9], [9, 0], [900, 900]], [100, 80, 60, 1]), range(2, 9))
     assert fit.sizes.tolist() == [100, 80, 60, 1]
     assert table.candidates[0] == 2
+
+
+def test_h_kmeans_sees_the_clusters_among_outliers():
+    scattered = np.random.default_rng(0).uniform(-100, 100, (12, 2))
+    _, table = run(
+        np.r_[mixture([[0, 0], [0, 8], [20, 0]], 150), scattered], range(2, 6), algorithm="h-kmeans"
+    )
+    assert table.chosen == table.votes["separation"] == 3
 
 
 def test_noise_in_many_features_never_stands_clear():
@@ -111,6 +119,18 @@ def test_equal_rows_give_the_least_k():
 def test_the_end_of_the_range_is_pointed_out():
     _, table = run(mixture([[0], [10], [20], [30], [40], [50]], 50), [4, 6])
     assert table.cautions == ["6 is the largest k tried, so a wider range may hold a better one."]
+
+
+def test_rows_in_blocks_give_the_same_bits():
+    class Blocks(ArrayShard):
+        resident = False
+
+        def blocks(self):
+            return (Block(start, rows[start : start + 700], None) for start in range(0, len(rows), 700))
+
+    rows = mixture([[0, 0], [3, 0], [0, 4]], 6000)
+    _, table = sweep(Points.of(Blocks(rows), Comm(), "none", "euclidean", 2), Params(2), [2, 3, 4, 5])
+    np.testing.assert_equal(vars(table), vars(run(rows, range(2, 6))[1]))
 
 
 class Interrupted(Journal):
