@@ -17,7 +17,7 @@ from dkm.report.scene import Scene
 from dkm.report.style import colours
 
 _MOST_CLUSTERS, _MOST_CELLS, _MOST_CLASSES = 500, 12_000, 40
-_PLOT_BYTES = 600_000
+_PLOT_BYTES = 700_000
 _SHADES = 4  # on each side of the mean, as in page.css
 
 
@@ -65,7 +65,7 @@ def render(scene: Scene, figures: dict[str, Figure], wording: Wording) -> str:
 
 def _inline(figure: Figure) -> Markup:
     """matplotlib has escaped the text in it. The dots of a busy plot are coarser, to keep the page small."""
-    for dpi in (150, 100, 70, 50):
+    for dpi in (150, 100, 65, 45):
         document = files.image(figure, "svg", dpi, marked=False).decode()
         if len(document) <= _PLOT_BYTES:
             break
