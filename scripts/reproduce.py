@@ -30,7 +30,7 @@ def main() -> None:
         "regions": ({4}, lambda: regions.run(data, images)),
         "outliers": ({5}, outliers.run),
     }
-    found = {}
+    found, load = {}, os.getloadavg()[0]
     for name, (numbers, run) in experiments.items():
         if numbers & set(args.only):
             print(f"Experiment {' and '.join(map(str, sorted(numbers)))}", file=sys.stderr, flush=True)
@@ -41,7 +41,9 @@ def main() -> None:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    page = templates.get_template("page.md.jinja").render(found, machine=machine())
+    page = templates.get_template("page.md.jinja").render(
+        found, machine=machine(), busy=load >= (os.cpu_count() or 1)
+    )
     (args.output / "experiments.md").write_text(page, "utf-8")
     print(f"{page}\nWrote {args.output / 'experiments.md'}")
 

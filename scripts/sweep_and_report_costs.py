@@ -13,6 +13,7 @@ from pathlib import Path
 
 from command_line_costs import DKM, IRIS, cost
 
+SWEEPS = ((2, 1), (16, 1), (16, 4), (64, 4))  # features, and the spread of the clusters
 SIPU = {"s1": 15, "s3": 15, "a3": 50, "unbalance": 8, "birch1": 100}
 
 # It only fits. The measures that dkm adds would take it far longer.
@@ -73,14 +74,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=("sweep", "report", "choices"))
     parser.add_argument("--sipu", type=os.path.abspath, help="a folder with s1.data.gz and its like")
-    parser.add_argument("--features", type=int, nargs="+", default=(2, 16, 64), help="of the sweep's data")
-    parser.add_argument("--spread", type=float, nargs="+", default=(1, 4), help="of its clusters")
+    parser.add_argument("--features", type=int, help="run only the sweeps with this many")
     parser.add_argument("--folder", help="where to put the data")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.folder) as folder, contextlib.chdir(folder):
         cost(*DKM, "fit", IRIS, "-k", "2..3", "-o", "run.h5")  # compiles, if that is still to do
-        for features in args.features if args.only in (None, "sweep") else ():
-            for spread in args.spread:
+        for features, spread in SWEEPS if args.only in (None, "sweep") else ():
+            if args.features in (None, features):
                 sweep(features, spread)
         if args.only in (None, "report"):
             report(16, 200)
