@@ -1,10 +1,11 @@
 """Starting centres for many k at once, each found from its neighbours on one sample."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dkm import chance
 from dkm.journal import Chapter, Journal
-from dkm.local import NO_LABELS
 from dkm.moves import Clustering, merge
 from dkm.points import Points
 from dkm.search import appraise, breathe, grow, sample_for
@@ -13,35 +14,48 @@ from dkm.search import appraise, breathe, grow, sample_for
 _STEPS, _ENOUGH = 30, 3e-5
 
 
+class Rung(NamedTuple):
+    """A clustering without its labels."""
+
+    centres: np.ndarray
+    masses: np.ndarray
+    errors: np.ndarray
+
+    @staticmethod
+    def of(clustering: Clustering) -> "Rung":
+        return Rung(clustering.centres, clustering.masses, clustering.errors)
+
+
 def ladder(points: Points, ks: list[int], seed: int, journal: Journal) -> list[np.ndarray]:
     """Climb by splitting, and come down by merging, which mends the rungs where the climb was stuck."""
     sample, _ = sample_for(points, ks[-1], seed, journal)
-    rungs: list[Clustering] = []
+    rungs: list[Rung] = []
     for k in ks:
         below = rungs[-1].centres if rungs else sample.mean
-        # The way up and down does most of what breathing does, in a fifth of the time.
+        # The way up and down does most of what breathing does, in far less time.
         thorough = sample is points or k - 1 not in ks or k + 1 not in ks
         own_seed = abs(chance.key(seed, "rung", k))
         rungs.append(_climb(sample, below, k, thorough, own_seed, Chapter(journal, f"k = {k}")))
     for place in reversed(range(len(ks) - 1)):
         above = rungs[place + 1]
         merged = merge(above.centres, above.masses, ks[place], sample.local.threads, np.ones(ks[place + 1]))
-        trial = _settle(sample, merged, above.inertia)
-        rungs[place] = min(rungs[place], trial, key=lambda clustering: clustering.inertia)
+        trial = _settle(sample, merged, above.errors.sum())
+        rungs[place] = min(rungs[place], trial, key=lambda rung: rung.errors.sum())
     return [rung.centres for rung in rungs]
 
 
-def _climb(
-    sample: Points, below: np.ndarray, k: int, thorough: bool, seed: int, journal: Journal
-) -> Clustering:
+def _climb(sample: Points, below: np.ndarray, k: int, thorough: bool, seed: int, journal: Journal) -> Rung:
     if state := journal.recall("rung"):
-        return Clustering(**state)
-    rung = grow(sample, below, k, seed, journal)
-    rung = breathe(sample, rung, seed, journal) if thorough else _settle(sample, rung.centres, rung.inertia)
-    rung = rung._replace(labels=NO_LABELS)
+        return Rung(**state)
+    grown = grow(sample, below, k, seed, journal)
+    rung = (
+        Rung.of(breathe(sample, grown, seed, journal))
+        if thorough
+        else _settle(sample, grown.centres, grown.inertia)
+    )
     journal.keep("rung", **rung._asdict())
     return rung
 
 
-def _settle(sample: Points, centres: np.ndarray, inertia: float) -> Clustering:
-    return appraise(sample, centres, _STEPS, _ENOUGH * inertia)._replace(labels=NO_LABELS)
+def _settle(sample: Points, centres: np.ndarray, inertia: float) -> Rung:
+    return Rung.of(appraise(sample, centres, _STEPS, _ENOUGH * inertia))

@@ -101,13 +101,16 @@ class _Trials:
     def mend(self, place: int) -> None:
         """Above this place, retry each k that is worse than the one below, by splitting that one's clusters.
 
-        Neither a split nor an iteration of exact k-means can raise the inertia.
+        The second start keeps all the means below and only adds to them. Exact k-means cannot end worse.
         """
         for above in range(place + 1, len(self._ks)) if self._params.algorithm in _LEAST_SQUARES else ():
-            k, below, trial = self._ks[above], *self._trials[above - 1 : above + 1]
-            if trial.inertia > below.inertia:
-                start = grow(self._points, below.means, k, self._params.seed, self._chapter(k)).centres
-                self._trials[above] = min(trial, self._try(k, start), key=lambda trial: float(trial.inertia))
+            k, below = self._ks[above], self._trials[above - 1]
+            if self._trials[above].inertia <= below.inertia:
+                continue
+            grown = grow(self._points, below.means, k, self._params.seed, self._chapter(k)).centres
+            starts = grown, np.concatenate([below.means, grown[len(below.means) :]])
+            trials = self._trials[above], *(self._try(k, start) for start in starts)
+            self._trials[above] = min(trials, key=lambda trial: float(trial.inertia))
 
     def _try(self, k: int, start: np.ndarray) -> Trial:
         journal = self._chapter(k)
