@@ -4,7 +4,6 @@ import numpy as np
 
 from dkm import exact
 from dkm.kernels import team
-from dkm.kernels.grid import label_directly
 from dkm.kernels.totals import Ledger, add_points
 from dkm.local import LocalPoints, add_up
 from dkm.screens import choose_screen
@@ -13,8 +12,6 @@ _NO_LEDGER, _NO_TOTALS = (
     Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64)),
     np.empty((0, 0), np.int64),
 )
-# Up to this many rows, or rows x centres x features, setting up a screen takes longer than it saves.
-_DIRECT_ROWS, _DIRECT_WORK = 32, 2_000_000
 _TOTALS_BYTES = (
     1 << 27
 )  # for the totals of all threads; past it only as many threads work as the rows justify
@@ -47,7 +44,7 @@ class Assignment:
 
     def update(self, centres: np.ndarray) -> np.ndarray:
         """Relabel, and return this rank's totals. Change neither them nor `centres`."""
-        if self._last is not None and np.array_equal(self._last[0], centres):
+        if self._last is not None and self._last[0] is centres:
             return self._last[1]
         fresh = self._last is None
         self._screen.aim(centres, fresh)
@@ -67,11 +64,6 @@ class Assignment:
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
     """The label of each row, or -1 if it is not finite."""
-    if local.rows * (len(centres) + 1) * (local.width + 32) > _DIRECT_WORK and local.rows > _DIRECT_ROWS:
-        assignment = Assignment(local, centres, None)
-        assignment.update(centres)
-        return assignment.labels
-    labels = local.shard.per_row(np.int32)
-    for span, rows in local.blocks():
-        label_directly(rows, centres, np.arange(len(centres), dtype=np.int32), labels[span], local.room())
-    return labels
+    assignment = Assignment(local, centres, None)
+    assignment.update(centres)
+    return assignment.labels

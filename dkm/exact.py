@@ -1,6 +1,7 @@
 """The fixed-point formats of exact totals. Each is derived from global facts alone, so all ranks agree on it."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,7 +20,11 @@ def digit_bits(count: int) -> int:
 
 def ruler(largest: float, count: int) -> np.ndarray:
     """For a tally of up to `count` numbers from 0 to `largest`."""
-    bits, top = digit_bits(count), max(math.frexp(largest)[1], -1000)
+    return _ruler(digit_bits(count), max(math.frexp(largest)[1], -1000))
+
+
+@lru_cache(64)
+def _ruler(bits: int, top: int) -> np.ndarray:
     lines = aligned((6, TALLY), np.float64)
     lines[SHRINK], lines[BASE], lines[BIAS] = math.ldexp(1, -top), 1 << bits, 2.0**52
     lines[DIGIT, :-1] = np.ldexp(1.0, bits * _PLACES)

@@ -1,6 +1,6 @@
 """One rank's rows as points of the working space. Nothing here communicates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -44,6 +44,7 @@ class LocalPoints:
         self.rows, self.features = shard.rows, shard.features
         self.anchor, self.scale = pad(anchor), pad(scale)
         self.width = len(self.anchor)
+        self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their copy of a resident shard here
 
     def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
@@ -55,9 +56,11 @@ class LocalPoints:
             raw, kind, self.features, values.itemsize, ahead, self.anchor, self.scale, self.angular, weights
         )
 
-    def blocks(self) -> Iterator[tuple[slice, Rows]]:
-        for block in self.shard.blocks():
-            yield block.span, self.view(block.values, block.weights)
+    def blocks(self) -> Iterable[tuple[slice, Rows]]:
+        views = ((block.span, self.view(block.values, block.weights)) for block in self.shard.blocks())
+        if self.shard.resident:
+            self._views = self._views or list(views)
+        return self._views or views
 
     def pieces(self) -> Iterator[tuple[slice, Rows]]:
         """The blocks in parts whose float64 points take a few megabytes."""

@@ -1,12 +1,13 @@
 """The two moves of the search, splitting and merging clusters. Both need only totals."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dkm import chance, exact
 from dkm.kernels import team
-from dkm.kernels.moves import TAIL_BITS, add_parts, find_partners
+from dkm.kernels.moves import FAR_OUT, PLANE, TAIL_BITS, add_parts, find_partners
 from dkm.kernels.totals import Ledger
 from dkm.local import squares_between
 from dkm.points import Points
@@ -38,31 +39,32 @@ class Splits(NamedTuple):
         return grown
 
 
-def propose_splits(points: Points, clustering: Clustering, key: int) -> Splits:
+def propose_splits(points: Points, clustering: Clustering, key: int, tail: int = FAR_OUT) -> Splits:
     """Try two cuts through each cluster, and keep the better: across its long axis, and before its far tail.
 
     The mean of the rows on one side of a random plane leans towards the long axis, and the mean of the far
-    rows towards the tail. A second pass cuts along those two directions.
+    rows towards the tail. A second pass cuts along those two directions. The `tail` is the farthest
+    rows, or for variety the farthest along a random line.
     """
     centres, masses, labels, errors = clustering[:4]
     k, twice = len(centres), np.concatenate([centres, centres])
 
     def parts(
-        normals: np.ndarray, levels: np.ndarray, radial: bool, ledger: Ledger
+        normals: np.ndarray, levels: np.ndarray, second: int, ledger: Ledger
     ) -> tuple[np.ndarray, np.ndarray]:
         shape = 2 * k, exact.line_length(ledger)
         totals = points.local.sweep(
-            add_parts, shape, lambda span: (labels[span], centres, normals, levels, radial, ledger)
+            add_parts, shape, lambda span: (labels[span], centres, normals, levels, second, ledger)
         )
         return points.means(totals, twice, ledger)
 
-    normals = chance.uniform(key, centres.size).reshape(centres.shape) - 0.5
-    far = 1.5 * errors / np.maximum(masses, 1e-300)
+    normals = (chance.uniform(key, twice.size).reshape(twice.shape) - 0.5) * math.sqrt(12)  # of variance 1
+    far = np.sqrt(1.5 * errors / np.maximum(masses, 1e-300))
     fine = points.finer_ledger(TAIL_BITS)
-    leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), True, fine)
+    leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), tail, fine)
     halfway = squares_between(leaning, twice) / 2
     halfway[:k] = 0
-    means, taken = parts(leaning - twice, halfway, False, points.ledger)
+    means, taken = parts(leaning - twice, halfway, PLANE, points.ledger)
 
     whole = np.concatenate([masses, masses])
     ratios = np.divide(taken, whole - taken, out=np.zeros(2 * k), where=taken < whole * (1 - 1e-12))

@@ -32,7 +32,11 @@ def iterate(points: Points, centres: np.ndarray, refill: bool = True, momentum: 
             donations = _donations(points, centres, assignment.labels, np.flatnonzero(masses == 0))
             means, masses = points.means(totals + donations, centres)
         means = points.as_centres(means)
-        yield Step(means, masses, squares_between(means, before), assignment, totals)
+        shifts = squares_between(means, before)
+        means = (
+            means if shifts.any() else before
+        )  # the very centres, by which the assignment knows that it is current
+        yield Step(means, masses, shifts, assignment, totals)
         centres = points.as_centres(means + beyond * (means - before)) if beyond else means
         before, beyond = means, momentum
 

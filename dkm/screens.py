@@ -1,5 +1,7 @@
 """The two ways to label a block fast. Both give the labels of plain float64."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dkm.kernels import floors, grid, groups, team
@@ -14,6 +16,24 @@ from dkm.shard import ArrayShard
 
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
 _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
+
+
+class NoScreen:
+    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
+        self._everyone, self.scratch = np.arange(len(centres), dtype=np.int32), [_Room(local.room())]
+
+    def aim(self, centres: np.ndarray, fresh: bool) -> None:
+        self._centres = centres
+
+    def label(
+        self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
+    ) -> None:
+        ((totals, room),) = workers
+        grid.label_directly(rows, self._centres, self._everyone, labels, ledger, totals, room.point)
+
+
+class _Room(NamedTuple):
+    point: np.ndarray
 
 
 class GridScreen:
@@ -153,10 +173,15 @@ def _group(centres: np.ndarray, size: int) -> np.ndarray:
     return np.concatenate([half[_group(centred[half], size)] for half in halves])
 
 
-def choose_screen(local: LocalPoints, centres: np.ndarray, threads: int) -> GridScreen | GroupScreen:
+def choose_screen(
+    local: LocalPoints, centres: np.ndarray, threads: int
+) -> NoScreen | GridScreen | GroupScreen:
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
     features, k = local.features, len(centres)
-    if isinstance(local.shard, ArrayShard) and not local.shard.spare:  # a single pass has no use for bounds
+    once = isinstance(local.shard, ArrayShard) and not local.shard.spare
+    if local.rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or local.rows <= 16:
+        return NoScreen(local, centres, threads)  # setting one up would take longer than it saves
+    if once:  # a single pass has no use for bounds
         pays = features >= 256 and features * k >= 150_000
     else:
         pays = features >= 128 or (features >= 64 and k >= 192) or (features >= 32 and k >= 768)

@@ -11,6 +11,7 @@ import numpy as np
 
 from dkm import chance
 from dkm.journal import SILENT, Journal
+from dkm.kernels.moves import FAR_ALONG, FAR_OUT
 from dkm.local import squares_between
 from dkm.moves import Clustering, cheapest_merges, merge, propose_splits
 from dkm.points import Points
@@ -55,6 +56,8 @@ def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Poi
     if not pilot.weight_range[1]:
         return points, points.mean
     rough = grow(pilot, pilot.mean, k, seed, journal)
+    if rough.masses.max() > 0.95 * rough.masses.sum():  # a few far rows decide, and any sample holds them
+        size = max(size // 4, _ROWS_PER_CLUSTER * k)
     if points.count > 2 * size:
         points = telling_sample(points, rough, pilot.count / points.count, size, chance.key(seed, "sample"))
     return points, rough.centres
@@ -99,19 +102,23 @@ def _breaths(points: Points, best: Clustering, mood: Mood, seed: int) -> Iterato
     patience, proposed_for = _patience(points.count, k), None
     while k > 1 and best.inertia > 0 and failures < patience and breaths < 32 + patience:
         if proposed_for is not best or breaths % _BREATHS_PER_PROPOSAL == 0:
-            splits, proposed_for = (
-                propose_splits(points, best, chance.key(seed, "splits", breaths // _BREATHS_PER_PROPOSAL)),
-                best,
-            )
-            if splits.gains.max() * _HOPELESS < cheapest_merges(best.centres, best.masses, threads)[1].min():
+            turn = breaths // _BREATHS_PER_PROPOSAL
+            tail, proposed_for = FAR_ALONG if turn % 3 else FAR_OUT, best
+            splits = propose_splits(points, best, chance.key(seed, "splits", turn), tail)
+            cheapest = cheapest_merges(best.centres, best.masses, threads)[1].min()
+            if tail == FAR_OUT and splits.gains.max() * _HOPELESS < cheapest:
                 return  # the clusters lie well apart
         # With each failure, chance has more say in what is split and merged.
         whims = 1 + (chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures) ** 2
-        chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
-        full = _settle(
-            points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia
-        )
-        centres = merge(full.centres, full.masses, k, threads, whims[k : k + len(full.centres)])
+        if failures % 3 == 2:  # out before in, which lets a cluster split another way
+            fewer = merge(best.centres, best.masses, max(k - depth, 1), threads, whims[:k])
+            centres = grow(points, fewer, k, chance.key(seed, "regrow", breaths), SILENT).centres
+        else:
+            chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
+            full = _settle(
+                points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia
+            )
+            centres = merge(full.centres, full.masses, k, threads, whims[k : k + len(full.centres)])
         trial = _challenge(points, centres, best) or best
         if trial.inertia < best.inertia * (1 - _PROGRESS):
             failures = 0

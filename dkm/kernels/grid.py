@@ -165,37 +165,27 @@ def _list_rivals(scratch: GridScratch, lane: int, outside: bool, error: float, k
 
 
 @inline
-def _nearest_of(point: Doubles, centres: Doubles2, rivals: Ints) -> int:
-    """-1 if the point is not finite."""
-    least, label = np.inf, -1
-    for centre in rivals:
-        distance = square(point, centres, np.int64(centre))
-        if distance < least:
-            least, label = distance, centre
-    return label
-
-
-@inline
-def _work_off(
+def _relabel(
     rows: Rows,
-    start: int,
-    agenda: Ints,
+    row: int,
+    label: int,
+    rivals: Ints,
     centres: Doubles2,
     labels: Ints,
     ledger: Ledger,
     totals: Longs2,
     point: Doubles,
 ) -> None:
-    """An item is a row, counted from `start`, and then ~label, or a count of rivals and those."""
-    at = 0
-    while at < len(agenda):
-        row, count = start + agenda[at], agenda[at + 1]
-        fetch(rows, row, point)
-        label = ~count if count < 0 else _nearest_of(point, centres, agenda[at + 2 : at + 2 + count])
-        if len(totals) and label != labels[row]:
-            transfer(point, weight(rows, row), np.int64(labels[row]), label, ledger, totals)
-        labels[row] = label
-        at += 2 + max(count, 0)
+    """Give a row the nearest of the rivals, or else this label, and move it between the totals if there are any."""
+    fetch(rows, row, point)
+    least = np.inf
+    for centre in rivals:
+        distance = square(point, centres, np.int64(centre))
+        if distance < least:
+            least, label = distance, centre
+    if len(totals) and label != labels[row]:
+        transfer(point, weight(rows, row), np.int64(labels[row]), label, ledger, totals)
+    labels[row] = label
 
 
 @kernel
@@ -242,13 +232,25 @@ def label_on_grid(
                     agenda[end + 1], end = last - end - 2, last - 2
                 end += 2
             if end > AGENDA or first + TILE >= stop:
-                _work_off(rows, start, agenda[:end], centres.exact, labels, ledger, totals, scratch.point)
+                item = 0  # a row, counted from `start`, and then ~label, or a count of rivals and those
+                while item < end:
+                    row, count = start + agenda[item], max(agenda[item + 1], 0)
+                    label, rivals = max(~np.int64(agenda[item + 1]), -1), agenda[item + 2 : item + 2 + count]
+                    _relabel(rows, row, label, rivals, centres.exact, labels, ledger, totals, scratch.point)
+                    item += 2 + count
                 end = 0
 
 
 @kernel
-def label_directly(rows: Rows, centres: Doubles2, everyone: Ints, labels: Ints, point: Doubles) -> None:
+def label_directly(
+    rows: Rows,
+    centres: Doubles2,
+    everyone: Ints,
+    labels: Ints,
+    ledger: Ledger,
+    totals: Longs2,
+    point: Doubles,
+) -> None:
     """For so few rows that a screen would not pay."""
     for row in range(len(labels)):
-        fetch(rows, row, point)
-        labels[row] = _nearest_of(point, centres, everyone)
+        _relabel(rows, row, np.int64(-1), everyone, centres, labels, ledger, totals, point)

@@ -7,7 +7,8 @@ from dkm.kernels.lanes import claims, load, on_stack, splat, total
 from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
-TAIL_BITS = 40  # how much a far row's weight may exceed a near one's
+PLANE, FAR_OUT, FAR_ALONG = range(3)  # kinds of part
+TAIL_BITS = 56  # how much a far row's weight may exceed a near one's
 _PAIRS = 2 * RUN
 
 
@@ -28,7 +29,7 @@ def add_parts(
     centres: Doubles2,
     normals: Doubles2,
     levels: Doubles,
-    radial: bool,
+    second: int,
     ledger: Ledger,
     totals: Longs2,
     point: Doubles,
@@ -36,7 +37,7 @@ def add_parts(
 ) -> None:
     """Total two parts of each cluster j, in lines j and k + j: its rows with (x - c) . normal > level.
 
-    If `radial`, the second part is instead the rows with |x - c|^2 > level, weighted by |x - c|^4.
+    If the `second` is not a PLANE, it is weighted by the height to the fourth power. FAR_OUT takes |x - c| as height.
     """
     k, run = (
         len(centres),
@@ -50,16 +51,19 @@ def add_parts(
             fetch_before(rows, first + i, point, first + i + rows.ahead)
             label = np.int64(own[i])
             heights[2 * i] = _along(point, centres, label, normals, label)
-            heights[2 * i + 1] = (
-                square(point, centres, label) if radial else _along(point, centres, label, normals, k + label)
-            )
+            if second == FAR_OUT:
+                heights[2 * i + 1] = np.sqrt(square(point, centres, label))
+            else:
+                heights[2 * i + 1] = _along(point, centres, label, normals, k + label)
         for j in range(2 * len(own)):
             chosen[count] = j
             count += heights[j] > levels[own[j >> 1] + k * (j & 1)]
         for j in chosen[:count]:
             row, part = first + (j >> 1), own[j >> 1] + k * (j & 1)
             emphasis = (
-                min((heights[j] / levels[part]) ** 2 * 2.0**-TAIL_BITS, 1.0) if radial and j & 1 else 1.0
+                min(((heights[j] / levels[part]) ** 2) ** 2 * 2.0**-TAIL_BITS, 1.0)
+                if second != PLANE and j & 1
+                else 1.0
             )
             fetch(rows, row, point)
             transfer(point, weight(rows, row) * emphasis, -1, part, ledger, totals)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import addressof, c_char
 from functools import cache
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
     """Zeros that start on a cache line and share none: a vector load across two lines takes twice as long."""
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 128, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory)) % 64)
 
 
 def round_up(count: int, step: int) -> int:
