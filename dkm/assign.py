@@ -8,13 +8,10 @@ from dkm.kernels.totals import Ledger, add_points
 from dkm.local import LocalPoints, add_up
 from dkm.screens import choose_screen
 
-_NO_LEDGER, _NO_TOTALS = (
-    Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64)),
-    np.empty((0, 0), np.int64),
-)
-_TOTALS_BYTES = (
-    1 << 27
-)  # for the totals of all threads; past it only as many threads work as the rows justify
+_NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
+_NO_TOTALS = np.empty((0, 0), np.int64)
+# Each thread has totals of its own. Beyond this size of them all, only as many work as the rows justify.
+_TOTALS_BYTES = 1 << 27
 
 
 class Assignment:

@@ -1,4 +1,4 @@
-"""The fixed-point formats of exact totals. Each is derived from global facts alone, so all ranks agree on it."""
+"""The fixed-point formats of exact totals. They follow from global facts, so all ranks agree on them."""
 
 import math
 from functools import lru_cache
@@ -39,7 +39,7 @@ def read_tallies(tallies: np.ndarray, ruler: np.ndarray) -> np.ndarray:
 
 
 def ledger(largest: np.ndarray, heaviest: float, spread_bits: int, count: int) -> Ledger:
-    """For up to `count` points, whose weighted values reach `largest * heaviest` and span `spread_bits` octaves."""
+    """For `count` points whose weighted values reach `largest * heaviest` and span `spread_bits` octaves."""
     bits = digit_bits(count)
     limbs = -(-min(max(spread_bits + _BITS_OF_SMALLEST, _FEWEST_BITS), _MOST_BITS) // bits)
     units = np.frexp(largest * heaviest)[1] - bits * np.arange(1, limbs + 1)[:, None]

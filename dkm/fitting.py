@@ -6,6 +6,7 @@ from importlib import import_module
 import numpy as np
 
 from dkm import chance, labelling
+from dkm.algorithms import lloyd  # noqa: F401  so that all of k-means is compiled at one go
 from dkm.algorithms.solution import Solution
 from dkm.errors import InputError
 from dkm.journal import SILENT, Journal

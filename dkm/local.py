@@ -92,7 +92,7 @@ class LocalPoints:
         return team.aligned(self.width, np.float64)
 
     def extremes(self) -> np.ndarray:
-        """Least, greatest and finest value of each raw column and then of the weights; NaN where one is not finite."""
+        """What `find_extremes` gives for each raw column, and then for the weights."""
         start = np.array([[np.inf], [-np.inf], [np.inf], [0.0]])
         found = [pad(start.repeat(self.width, axis=1)) for _ in range(self.sweep_threads())]
         of_weights = start.repeat(STEP, axis=1)
@@ -107,7 +107,7 @@ class LocalPoints:
     def sweep(
         self, kernel: Callable[..., None], shape: tuple[int, int], arguments: Callable[[slice], tuple]
     ) -> np.ndarray:
-        """The totals, of this shape, that kernel(rows, *arguments(span), totals, point, turn) makes of all blocks."""
+        """The totals that kernel(rows, *arguments(span), totals, point, turn) makes of all blocks."""
         workers = [(team.aligned(shape, np.int64), self.room()) for _ in range(self.sweep_threads())]
         for span, rows in self.blocks():
             team.run(kernel, (rows, *arguments(span)), workers)

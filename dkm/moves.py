@@ -82,13 +82,13 @@ def cheapest_merges(centres: np.ndarray, masses: np.ndarray, threads: int) -> tu
 
 
 def merge(centres: np.ndarray, masses: np.ndarray, k: int, threads: int, whims: np.ndarray) -> np.ndarray:
-    """Unite the cheapest pairs of clusters until k are left. Each cluster's cost is multiplied by its whim."""
+    """Unite the cheapest pairs of clusters until k are left. Each cost is multiplied by a whim."""
     centres, masses = centres.copy(), masses.copy()
     while len(centres) > k:
         partners, costs = cheapest_merges(centres, masses, threads)
         touched, kept = set(), np.ones(len(centres), bool)
         surplus = len(centres) - k
-        # Only the cheapest offers: a cluster whose partner is taken should look again before dearer pairs unite.
+        # Only the cheapest offers: one whose partner is taken looks again before dearer pairs unite.
         for one in np.argsort(costs * whims, kind="stable")[: 2 * surplus].tolist():
             other = int(partners[one])
             if surplus and one not in touched and (other not in touched or (not masses[one] and kept[other])):

@@ -78,6 +78,7 @@ def _check_range(result: Normalization, constant: np.ndarray) -> None:
     if beyond.any():
         column = int(beyond.argmax())
         raise InputError(
-            f"feature {column + 1} runs from {result.minimum[column]:g} to {result.maximum[column]:g}, and its "
-            f"squares do not fit float64: normalize it, or rescale it to between {SMALLEST_RANGE:g} and {LARGEST:g}"
+            f"feature {column + 1} runs from {result.minimum[column]:g} to {result.maximum[column]:g}, "
+            "and its squares do not fit float64: "
+            f"normalize it, or rescale it to between {SMALLEST_RANGE:g} and {LARGEST:g}"
         )

@@ -1,4 +1,4 @@
-"""The rows of all ranks as one set of points. Every method here is collective, and gives all ranks the same answer."""
+"""The rows of all ranks as one set of points. Methods are collective, and give all ranks the same answer."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,7 +37,7 @@ class Points:
         """Summarize the columns, and agree on the normalization."""
         zeros, ones = np.zeros(shard.features), np.ones(shard.features)
         summaries = comm.gather((shard.rows, LocalPoints(shard, zeros, ones, False, threads).extremes()))
-        counts, extremes = comm.broadcast(_pool(summaries) if comm.rank == 0 else None)
+        counts, extremes = comm.broadcast(_pool(summaries) if comm.rank == 0 else ([], zeros))
         (low, high, finest, _), weight_range = extremes[:, :-1], (extremes[2, -1], extremes[1, -1])
         octaves = exact.octaves(np.maximum(-low, high), finest)
 
@@ -113,14 +113,14 @@ class Points:
     def means(
         self, totals: np.ndarray, otherwise: np.ndarray | None = None, ledger: Ledger | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each cluster's mean and mass, from this rank's totals. One without mass gets its line of `otherwise`."""
+        """Each cluster's mean and mass, from this rank's totals. One without mass keeps `otherwise`."""
         otherwise = np.zeros((len(totals), self.local.width)) if otherwise is None else otherwise
         return exact.means(self.pool(totals, ledger), ledger or self.ledger, otherwise)
 
     def errors(
         self, centres: np.ndarray, labels: np.ndarray = NO_LABELS, squares: np.ndarray = NO_NUMBERS
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each cluster's weighted sum of squared distances, and its rows. `squares` receives each row's own."""
+        """Each cluster's weighted sum of squared distances, and its rows. `squares` gets each row's own."""
         ruler = self._error_ruler(centres)
         tallies = self.comm.sum(
             self.local.sweep(
@@ -130,7 +130,7 @@ class Points:
         return exact.read_tallies(tallies, ruler), tallies[:, -1].copy()
 
     def errors_with(self, candidates: np.ndarray, squares: np.ndarray, keep: bool = False) -> np.ndarray:
-        """For each candidate, the inertia if it joined the centres that lie `squares` away. `keep` lets it join."""
+        """The inertia if each candidate joined the centres that lie `squares` away. `keep` lets it join."""
         ruler, shape = self._error_ruler(candidates), (len(candidates), TALLY)
         tallies = self.local.sweep(
             add_errors_with, shape, lambda span: (candidates, squares[span], keep, ruler)

@@ -22,7 +22,7 @@ class Step(NamedTuple):
 def iterate(points: Points, centres: np.ndarray, refill: bool = True, momentum: float = 0) -> Iterator[Step]:
     """Steps without end. With `refill`, an empty cluster takes the row that lies farthest from its centre.
 
-    With `momentum` the centres overshoot the means by that share of their last move, which crosses plateaus faster.
+    With `momentum` the centres overshoot the means by that share of their last move, to cross plateaus.
     """
     assignment, before, beyond = Assignment(points.local, centres, points.ledger), centres, 0.0
     while True:
@@ -51,7 +51,8 @@ def _donations(points: Points, centres: np.ndarray, labels: np.ndarray, empty: n
         new = span.start + np.flatnonzero(eligible & (piece.weights > 0) if len(piece.weights) else eligible)
         far, rows = _farthest(np.r_[far, squares[new]], np.r_[rows, new], len(empty))
     offers = points.comm.allgather((far, rows + points.first))
-    _, rows = _farthest(*map(np.concatenate, zip(*offers, strict=True)), len(empty))
+    far, rows = map(np.concatenate, zip(*offers, strict=True))
+    _, rows = _farthest(far, rows, len(empty))
     own = np.flatnonzero(points.holds(rows))
     own = own[np.argsort(rows[own])]
     rows = rows[own] - points.first

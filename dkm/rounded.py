@@ -121,7 +121,7 @@ class Lines(Rounded):
 
 
 def _survey(local: LocalPoints, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of about `count` rows: a mean that outliers do not move, the others' offsets from it, all sorted distances."""
+    """Of about `count` rows: the mean without outliers, the others' offsets from it, all sorted distances."""
     points = local.points(
         local.view(rows.raw[:: len(rows.raw) // count + 1].copy().view(ROW_TYPES[rows.kind]))
     )

@@ -16,7 +16,7 @@ def uniform_sample(points: Points, size: int, key: int) -> Points:
 
 
 def telling_sample(points: Points, rough: Clustering, rough_share: float, size: int, key: int) -> Points:
-    """About `size` rows, weighted to stand for all. `rough` clusters a uniform sample with this share of the rows.
+    """About `size` rows, weighted to stand for all. `rough` clusters a uniform sample of that share.
 
     Half the chances go by squared distance from the rough centres, so that a few far rows are seen.
     """

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels import floors, grid, groups, team
+from dkm.kernels import bounds, floors, grid, groups, team
 from dkm.kernels.lanes import NATIVE
 from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned, round_up
@@ -83,6 +83,7 @@ class GroupScreen:
         self._members = _group(centres - centres[0], self._size).astype(np.int32)
         self._upper, self._lower = local.shard.per_row(np.float32), local.shard.per_row(np.float32, room)
         self._lines: Lines | None = None
+        self._groups: groups.Groups
         run = int(np.clip(min(_RUN_VALUES // local.features, local.rows // (4 * threads)), 8 * TILE, 2048))
         self.scratch = [_group_scratch(local, self._size, run) for _ in range(threads)]
 
@@ -96,13 +97,13 @@ class GroupScreen:
             self._prepare(rows)
         assert self._lines
         for part, piece, codes in self._lines.pieces(rows):
-            kept = groups.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
-            team.run(groups.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
+            kept = bounds.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
+            team.run(bounds.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
 
     def _prepare(self, rows: Rows) -> None:
         """At the start of a pass."""
         local, lines = self._local, self._local.rounded
-        scanned, measured = sum(scratch.work for scratch in self.scratch)
+        scanned, measured = np.sum([scratch.work for scratch in self.scratch], axis=0)
         self._wasted = max(
             0, self._wasted + measured * (local.width + 60) - scanned * self._size * local.width / 150
         )
@@ -139,9 +140,9 @@ class GroupScreen:
         )
 
 
-def _group_scratch(local: LocalPoints, size: int, run: int) -> groups.GroupScratch:
+def _group_scratch(local: LocalPoints, size: int, run: int) -> bounds.GroupScratch:
     facts, tile_facts = aligned((run, NATIVE), np.float32), aligned((NATIVE, TILE), np.float32)
-    return groups.GroupScratch(
+    return bounds.GroupScratch(
         local.room(),
         facts,
         facts.view(np.int32),
@@ -152,14 +153,14 @@ def _group_scratch(local: LocalPoints, size: int, run: int) -> groups.GroupScrat
         np.zeros(run, np.int32),
         np.zeros(run + TILE, np.int32),
         np.zeros(run, np.int32),
-        np.zeros((run, groups.MOST_CANDIDATES), np.int32),
-        np.zeros((run, groups.MOST_CANDIDATES), np.float32),
+        np.zeros((run, bounds.MOST_CANDIDATES), np.int32),
+        np.zeros((run, bounds.MOST_CANDIDATES), np.float32),
         aligned(2, np.int64),
     )
 
 
 def _group(centres: np.ndarray, size: int) -> np.ndarray:
-    """An order of the centres in which each run of `size` lies close together: halve along the widest axis."""
+    """An order of the centres with each run of `size` close together: halve along the widest axis."""
     if len(centres) <= size:
         return np.arange(len(centres))
     centred = centres - centres.mean(axis=0)

@@ -18,7 +18,7 @@ from dkm.points import Points
 from dkm.refine import Step, iterate
 from dkm.sampling import telling_sample, uniform_sample
 
-# Chosen on the sets of scripts/bench_quality.py: the least effort that matches scikit-learn's best of ten runs.
+# Chosen on the sets of scripts/bench_quality.py: the least effort that matches the best of ten runs.
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS_PER_CLUSTER, _SAMPLE_SHARE = 16384, 128, 2000, 1 / 24
 _STEPS_AFTER_SPLIT, _STEPS_AFTER_MERGE, _MOMENTUM = 4, 20, 0.7
 _SETTLED, _PROGRESS = 2.5e-5, 3e-4  # shares of the inertia: for a step, and for a breath
@@ -40,14 +40,15 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
         best, mood = appraise(sample, state["centres"], 1, 0), Mood(*state["mood"].tolist())
     else:
         best, mood = _first_breath(sample, grow(sample, centres, k, seed, journal))
-    for best, mood in _breaths(sample, best, mood, seed):
+    breaths = _breaths(sample, best, mood, seed)
+    for best, mood in breaths:
         journal.keep(stage, centres=best.labelled_by, mood=np.array(mood))
         journal.tick("searching", mood.breaths)
     return best.centres
 
 
 def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Points, np.ndarray]:
-    """The points to search for k clusters in, and centres to grow from: one, or k if finding the sample gave them."""
+    """The points to search for k clusters in, and centres to grow from: one, or a pilot sample's k."""
     share = min(int(points.count * _SAMPLE_SHARE), _MOST_ROWS_PER_CLUSTER * k)
     size = max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * k, share)
     if points.count <= size // 2:
@@ -80,13 +81,14 @@ def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journa
 
 def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Clustering:
     best, mood = _first_breath(points, best)
-    for best, mood in _breaths(points, best, mood, seed):
-        journal.tick("searching", mood.breaths)
+    for latest, now in _breaths(points, best, mood, seed):
+        best = latest
+        journal.tick("searching", now.breaths)
     return best
 
 
 def _patience(rows: int, k: int) -> int:
-    """How many failures in a row end the search. Some thousand rows can hide many optima, and try them cheaply."""
+    """How many failures in a row end the search. Small inputs can try many optima cheaply."""
     return max(min(8, k + 1), min(rows * k // 75, 80_000 // rows, 40))
 
 

@@ -21,7 +21,8 @@ def start(points: Points, params: Params, journal: Journal) -> np.ndarray:
         return search(points, params.k, params.seed, journal)
     if points.private and points.comm.size > 1:
         raise InputError(
-            f"the start {params.init} would send rows between sites: allow that with --share-rows, or use --init auto"
+            f"the start {params.init} would send rows between sites: "
+            "allow that with --share-rows, or use --init auto"
         )
     if params.init == "random":
         return random_rows(points, params.k, params.seed)
@@ -68,7 +69,7 @@ def random_numbers(points: Points, k: int, seed: int) -> np.ndarray:
 
 
 def kmeans_plus_plus(points: Points, k: int, seed: int, journal: Journal) -> np.ndarray:
-    """Arthur & Vassilvitskii 2007, greedy: of a few rows drawn by squared distance, the one that helps most."""
+    """Arthur & Vassilvitskii 2007, greedy: the best of a few rows drawn by squared distance."""
     centres = np.repeat(random_rows(points, 1, seed), k, axis=0)
     squares = points.local.shard.per_row(np.float64)
     points.errors(centres[:1], squares=squares)
@@ -86,7 +87,7 @@ def kmeans_plus_plus(points: Points, k: int, seed: int, journal: Journal) -> np.
 
 
 def draw(points: Points, odds: np.ndarray, uniforms: np.ndarray) -> np.ndarray | None:
-    """A global row number for each uniform, with chances in proportion to odds times weight; None if all are 0.
+    """A global row number for each uniform, in proportion to odds times weight; None if all are 0.
 
     The chances are rounded to integers, whose running sum does not depend on the division into ranks.
     """

@@ -21,7 +21,7 @@ class Workload(NamedTuple):
 
 
 def mixture(rows, features, k, dtype=np.float32, apart=1.0, decay=0.5, rotated=False):
-    """k Gaussians whose centres spread `apart` times as wide as each does. Feature i has the scale i^-decay."""
+    """k Gaussians whose centres spread `apart` times as wide as each. Feature i has the scale i^-decay."""
     random = np.random.default_rng(0)
     values = random.standard_normal((rows, features), np.float32)
     values += (apart * random.standard_normal((k, features), np.float32))[random.integers(k, size=rows)]
@@ -59,7 +59,7 @@ def patches(count):
 
 
 def embeddings(count=20_000):
-    """all-MiniLM-L6-v2 on sentences from the docstrings of Python's standard library and of installed packages."""
+    """all-MiniLM-L6-v2 on sentences from the docstrings of Python's library and of installed packages."""
     path = CACHE / f"embeddings-{count}.npy"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)

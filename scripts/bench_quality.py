@@ -88,5 +88,5 @@ def known_answers(folder):
         within = sum(each <= 1.005 for each in excess)
         line(
             workload.name,
-            f"within 0.5% of the best of 100 runs in {within} of {len(excess)}; at worst {max(excess) - 1:+.2%}",
+            f"within 0.5% of the reference in {within} of {len(excess)}; at worst {max(excess) - 1:+.2%}",
         )

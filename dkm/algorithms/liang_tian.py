@@ -34,7 +34,7 @@ def _steps(points: Points, centres: np.ndarray, params: Params) -> Iterator[Step
     while True:
         totals = assignment.update(centres)
         means, masses = exact.means(totals, points.ledger, centres)
-        # (sum + old centre) / (count + 1), so that no cluster is empty. The old centre weighs as a mean row does.
+        # (sum + old centre) / (count + 1), so that no cluster is empty. The 1 is a row's mean weight.
         one_row = masses.sum() / max(points.local.rows, 1) or np.nan
         own = means + (centres - means) * (one_row / (masses + one_row))[:, None]
         say = np.ones_like(masses) if params.as_published else masses + one_row

@@ -24,7 +24,7 @@ def converge(
     first_centres: Callable[[], np.ndarray],
     steps: Callable[[np.ndarray], Iterator[Step]],
 ) -> Solution:
-    """Take steps until the centres have settled. The centres are the whole state, so a run can resume from them."""
+    """Take steps until the centres have settled. A run can resume from its centres alone."""
     stage, tolerance = f"{params.algorithm} {params.k} {params.seed}", Tolerance(points, params.tol)
     state = journal.recall(stage)
     history: list[float] = state["history"].tolist() if state else []

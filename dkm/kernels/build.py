@@ -2,7 +2,7 @@
 
 numba's own cache goes stale when a called function in another file changes, and its writes are not locked.
 So the cache folder is named by the processor and by all kernel sources, and one process at a time fills it.
-Each kernel has one signature, read from its annotations, and the first use of any compiles all that are imported.
+Each kernel has one signature, read from its annotations. The first use of any compiles all that are imported.
 """
 
 import hashlib
@@ -43,7 +43,8 @@ FEATURES = frozenset(name[1:] for name in PROCESSOR[2].split(",") if name.starts
 on_compile: Callable[[], None] = lambda: None  # noqa: E731
 
 # Kernels allocate nothing, so they need no reference counts, which would cost an atomic write a call.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_config: Any = numba.config  # it sets its attributes at import
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _functions: list[Callable[..., Any]] = []
 _loading = threading.Lock()
@@ -51,7 +52,7 @@ _loading = threading.Lock()
 
 def inline(function: F) -> F:
     """A step of a kernel. Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
 def kernel(function: F) -> F:
@@ -83,11 +84,11 @@ def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
 
 
 def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
     try:
         compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
-        numba.config.CACHE_DIR = users_folder
+        _config.CACHE_DIR = users_folder
     signature = _argument_types(function)
     with global_compiler_lock:
         # `compile` would look in the cache too, but first import all that compiling needs, even SciPy.
@@ -133,5 +134,5 @@ def _cache_folder() -> Path:
     for source in sorted(here.glob("*.py")):
         # numba also compares the time of the file, and would rewrite its cache without our lock.
         digest.update(source.read_bytes() + str(source.stat().st_mtime).encode())
-    root = os.environ.get("DKM_CACHE_DIR") or numba.config.CACHE_DIR or platformdirs.user_cache_dir("dkm")
+    root = os.environ.get("DKM_CACHE_DIR") or _config.CACHE_DIR or platformdirs.user_cache_dir("dkm")
     return Path(root, f"{PROCESSOR[1]}-{digest.hexdigest()[:16]}")

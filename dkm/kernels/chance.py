@@ -26,7 +26,7 @@ def draw_rows(
 ) -> int:
     """Draw each row with the chance weight * (rate * square + its cluster's floor).
 
-    Returns how many were drawn. Their positions replace the first labels, and their new weights the first squares.
+    Returns their count. Their positions replace the first labels, and their new weights the first squares.
     """
     count = 0
     for row in range(len(labels)):

@@ -19,6 +19,7 @@ from dkm.kernels.lanes import (
     maximum,
     multiply_add,
     reinterpret,
+    signed,
     splat,
     store,
     total,
@@ -80,12 +81,12 @@ def round_rows(
     for first, last in claims(turn, len(rows.raw), 256):
         for row in range(first, last):
             fetch_before(rows, row, point, row + rows.ahead)
-            round_point(point, coding, np.int64(128), floats, codes[row], facts[row])
+            round_point(point, coding, signed(128), floats, codes[row], facts[row])
 
 
 @inline
 def floor_under(product: Vector, x: Vector, c: Floats) -> Vector:
-    """From X.C, for the facts of one row or of a tile. The centre's facts, but for its square, come times -2."""
+    """From X.C and the facts of one row or a tile. The centre's facts, but for its square, come times -2."""
     floor = multiply_add(x[ERROR], c[LENGTH], multiply_add(x[LENGTH], c[ERROR], x[SQUARE] + c[SQUARE]))
     return multiply_add(product * c[UNIT], x[UNIT], floor)
 

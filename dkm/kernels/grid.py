@@ -23,9 +23,10 @@ from dkm.kernels.lanes import (
     on_stack,
     prefetch,
     reinterpret,
+    signed,
     splat,
     store,
-    total,
+    unsigned,
     where,
 )
 from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, request, square, weight
@@ -103,8 +104,8 @@ def fill_tiles(
         for first in range(start, stop, TILE):
             for lane in range(min(TILE, stop - first)):
                 fetch_before(rows, first + lane, point, first + lane + rows.ahead)
-                _snap(point, grid.origin, grid.steps, codes[np.uint64(lane)])
-            gather_tile(codes, in_order, np.int64(0), tiles.shape[1], tile)
+                _snap(point, grid.origin, grid.steps, codes[unsigned(lane)])
+            gather_tile(codes, in_order, signed(0), tiles.shape[1], tile)
             norms = splat(np.float32(0), TILE)
             for w in range(tiles.shape[1]):
                 x = load(tile, (w, 0), TILE)
@@ -129,23 +130,23 @@ def _screen(
         norms = dot(norms, load(tile, (w, 0), TILE), load(tile, (w, 0), TILE), False)
         prefetch(tiles, (number + 1 + 16 // len(tile), w, 0))
         prefetch(tiles, (number + 1 + 16 // len(tile), w, TILE // 2))
-    never, ranked = splat(np.int32(NEVER), TILE), np.uint64(0)
+    never, ranked = splat(np.int32(NEVER), TILE), unsigned(0)
     leaders = never, never, splat(np.int32(0), TILE)
-    for panel in range(np.uint64(len(centres.panels))):
-        first = panel * np.uint64(PANEL)
+    for panel in range(unsigned(len(centres.panels))):
+        first = panel * unsigned(PANEL)
         sums = begin(centres.halves, first)
-        for w in range(np.uint64(len(tile))):
+        for w in range(unsigned(len(tile))):
             sums = add_word(sums, tile, centres.panels[panel], w, False)
             if ranked < first:  # the products leave half the vector units idle
                 leaders = _rank(leaders, scores, centres.tags, ranked)
-                ranked += np.uint64(1)
+                ranked += unsigned(1)
         store(scores, (first, 0), sums)
-    for centre in range(ranked, np.uint64(len(centres.exact))):
+    for centre in range(ranked, unsigned(len(centres.exact))):
         leaders = _rank(leaders, scores, centres.tags, centre)
     best, second, tag = leaders
     store(lanes, (TAG, 0), tag)
     store(lanes, (HALF_NORM, 0), norms >> 1)
-    # With a and b half the squared distances, sqrt(2b) - sqrt(2a) > 2 error is b - a - 2 error^2 > error sqrt(8a).
+    # With a and b half the squared distances, sqrt(2b) - sqrt(2a) > 2e is b - a - 2e^2 > e sqrt(8a).
     near = cast(best + (norms >> 1), np.float32) + 1  # the two halvings lost at most 1
     gap = cast(minimum(second, NEVER - (norms >> 1)) - best, np.float32) - (1 + 2 * error * error)
     return ~bits((gap > 0) & (gap * gap > near * (8 * error * error)) & (tag < MOVED))
@@ -158,9 +159,9 @@ def _list_rivals(scratch: GridScratch, lane: int, outside: bool, error: float, k
     if tag < MOVED and not outside:
         reach = np.sqrt(2.0 * (scratch.scores[tag, lane] + half_norm + 1)) + 2 * error
         limit = int(reach * reach / 2) - half_norm
-    for centre in range(np.uint64(k)):
-        scratch.agenda[np.uint64(end)] = centre
-        end += scratch.scores[centre, np.uint64(lane)] <= limit
+    for centre in range(unsigned(k)):
+        scratch.agenda[unsigned(end)] = centre
+        end += scratch.scores[centre, unsigned(lane)] <= limit
     return end
 
 
@@ -176,15 +177,15 @@ def _relabel(
     totals: Longs2,
     point: Doubles,
 ) -> None:
-    """Give a row the nearest of the rivals, or else this label, and move it between the totals if there are any."""
+    """Give a row the nearest of the rivals, or else this label, and move it between the totals, if any."""
     fetch(rows, row, point)
     least = np.inf
     for centre in rivals:
-        distance = square(point, centres, np.int64(centre))
+        distance = square(point, centres, signed(centre))
         if distance < least:
             least, label = distance, centre
     if len(totals) and label != labels[row]:
-        transfer(point, weight(rows, row), np.int64(labels[row]), label, ledger, totals)
+        transfer(point, weight(rows, row), signed(labels[row]), label, ledger, totals)
     labels[row] = label
 
 
@@ -235,7 +236,7 @@ def label_on_grid(
                 item = 0  # a row, counted from `start`, and then ~label, or a count of rivals and those
                 while item < end:
                     row, count = start + agenda[item], max(agenda[item + 1], 0)
-                    label, rivals = max(~np.int64(agenda[item + 1]), -1), agenda[item + 2 : item + 2 + count]
+                    label, rivals = signed(max(~agenda[item + 1], -1)), agenda[item + 2 : item + 2 + count]
                     _relabel(rows, row, label, rivals, centres.exact, labels, ledger, totals, scratch.point)
                     item += 2 + count
                 end = 0
@@ -253,4 +254,4 @@ def label_directly(
 ) -> None:
     """For so few rows that a screen would not pay."""
     for row in range(len(labels)):
-        _relabel(rows, row, np.int64(-1), everyone, centres, labels, ledger, totals, point)
+        _relabel(rows, row, signed(-1), everyone, centres, labels, ledger, totals, point)

@@ -2,125 +2,30 @@
 
 A `Lanes` value is a short vector of any element type and count; LLVM lays it over the registers that the
 processor has. The usual operators work lane by lane, and spread a scalar over all lanes. Every
-floating-point operation rounds as IEEE 754 says and in the order written, so every processor gets the same bits.
+floating-point operation rounds as IEEE 754 says and in the order written, on every processor.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
 from dkm.kernels.build import FEATURES
+from dkm.kernels.emit import I32, Emitter, Lanes, attach, is_float, word
 
 NATIVE = 16 if "avx512bw" in FEATURES else 8  # 32-bit lanes in a register
 HAS_BYTE_DOT = "avx512vnni" in FEATURES if NATIVE == 16 else "avxvnni" in FEATURES
 
 Vector = Any  # a Lanes value, in annotations
-_I32 = ir.IntType(32)
-
-
-class Lanes(types.Type):
-    def __init__(self, element: types.Type, count: int) -> None:
-        self.element, self.count = element, count
-        super().__init__(f"Lanes({element}, {count})")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        element = manager.lookup(lanes.element).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
-
-
-class Emitter:
-    """Writes the LLVM instructions of one word of the vocabulary."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.context, self.ir, self.types, self.result = (
-            context,
-            builder,
-            signature.args,
-            signature.return_type,
-        )
-
-        # Loops over features often run once or twice. Unrolling them costs time, to run and to compile.
-        builder.function.attributes.add("optsize")
-
-    def llvm(self, numba_type: types.Type) -> Any:
-        return self.context.get_value_type(numba_type)
-
-    def call(self, name: str, result: Any, *args: Any) -> Any:
-        kind = ir.FunctionType(result, [arg.type for arg in args])
-        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), args)
-
-    def shuffle(self, a: Any, b: Any, lanes: Any) -> Any:
-        lanes = list(lanes)
-        return self.ir.shuffle_vector(a, b, ir.VectorType(_I32, len(lanes))(lanes))
-
-    def spread(self, value: Any, kind: types.Type, lanes: Lanes) -> Any:
-        if isinstance(kind, Lanes):
-            return value
-        empty = self.llvm(lanes)(ir.Undefined)
-        first = self.ir.insert_element(empty, self.context.cast(self.ir, value, kind, lanes.element), _I32(0))
-        return self.shuffle(first, empty, [0] * lanes.count)
-
-    def address(self, array: Any, index: Any, pointee: Any) -> Any:
-        """Of the word's first argument, an array, at its second: an integer or a tuple of them."""
-        kind, index_kind = self.types[:2]
-        if isinstance(index_kind, types.BaseTuple):
-            pairs = list(zip(cgutils.unpack_tuple(self.ir, index), index_kind, strict=True))
-        else:
-            pairs = [(index, index_kind)]
-        indices = [self.context.cast(self.ir, value, each, types.intp) for value, each in pairs]
-        view = self.context.make_array(kind)(self.context, self.ir, array)
-        item = cgutils.get_item_pointer(self.context, self.ir, kind, view, indices)
-        return self.ir.bitcast(item, pointee.as_pointer())
-
-    def convert(self, value: Any, source: types.Type, target: types.Type) -> Any:
-        result = ir.VectorType(self.llvm(target), value.type.count)
-        widens = target.bitwidth > source.bitwidth
-        if source == target:
-            return value
-        if _is_float(source):
-            name = ("fpext" if widens else "fptrunc") if _is_float(target) else "fptosi"
-        elif _is_float(target):
-            name = "sitofp" if source.signed else "uitofp"
-        else:
-            name = ("sext" if source.signed else "zext") if widens else "trunc"
-        return getattr(self.ir, name)(value, result)
-
-
-def word(result: Callable[..., types.Type]) -> Callable[[Callable[..., Any]], Any]:
-    """Define a word by its result type, a function of the argument types, and by what it emits."""
-
-    def define(emit: Callable[..., Any]) -> Any:
-        def name() -> None:
-            raise NotImplementedError(f"{emit.__name__} exists only in compiled code")
-
-        name.__name__ = name.__qualname__ = emit.__name__
-        _attach(name, result, emit, (types.VarArg(types.Any),))
-        return name
-
-    return define
-
-
-def _attach(key: Any, result: Callable[..., Any], emit: Callable[..., Any], *patterns: tuple) -> None:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = emit(Emitter(context, builder, signature), *args)
-        return context.get_dummy_value() if signature.return_type == types.void else value
-
-    type_callable(key)(lambda _: result)
-    for pattern in patterns:
-        lower_builtin(key, *pattern)(lower)
-
-
-def _is_float(element: types.Type) -> bool:
-    return isinstance(element, types.Float)
+# numba compiles a step again for each type of integer it is given, and tests a signed index for wrapping.
+signed: Any = np.int64
+unsigned: Any = np.uint64
 
 
 def _lanes_among(*kinds: types.Type) -> Any:
@@ -136,7 +41,7 @@ def _spread_all(e: Emitter, args: tuple, kinds: tuple) -> list[Any]:
 
 
 def _compare(e: Emitter, sign: str, a: Any, b: Any) -> Any:
-    compare = e.ir.fcmp_ordered if _is_float(_lanes_among(*e.types).element) else e.ir.icmp_signed
+    compare = e.ir.fcmp_ordered if is_float(_lanes_among(*e.types).element) else e.ir.icmp_signed
     return compare(sign, *_spread_all(e, (a, b), e.types))
 
 
@@ -148,11 +53,11 @@ def _define_operator(name: str, on_floats: str, on_integers: str = "") -> None:
     def emit(e: Emitter, a: Any, b: Any) -> Any:
         if not on_integers:
             return _compare(e, on_floats, a, b)
-        instruction = on_floats if _is_float(e.result.element) else on_integers
+        instruction = on_floats if is_float(e.result.element) else on_integers
         return getattr(e.ir, instruction)(*_spread_all(e, (a, b), e.types))
 
     for key in filter(None, (getattr(operator, name), getattr(operator, "i" + name.strip("_"), None))):
-        _attach(key, result, emit, (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes))
+        attach(key, result, emit, (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes))
 
 
 for _operator in [
@@ -224,13 +129,13 @@ multiply_add = _float_function("fmuladd", lambda a, b, c: a)  # rounded once or 
 def _fold(e: Emitter, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while (half := lanes.type.count // 2) > 0:
         lanes = combine(e.shuffle(lanes, lanes, range(half)), e.shuffle(lanes, lanes, range(half, 2 * half)))
-    return e.ir.extract_element(lanes, _I32(0))
+    return e.ir.extract_element(lanes, I32(0))
 
 
 @word(lambda lanes: lanes.element)
 def total(e: Emitter, lanes: Any) -> Any:
     """The sum of the lanes: the upper half is added to the lower until one is left."""
-    return _fold(e, lanes, e.ir.fadd if _is_float(e.result) else e.ir.add)
+    return _fold(e, lanes, e.ir.fadd if is_float(e.result) else e.ir.add)
 
 
 @word(lambda lanes: lanes.element)
@@ -250,12 +155,12 @@ def lowest_bit(e: Emitter, value: Any) -> Any:
 
 
 def _by_register(e: Emitter, instruction: str, *args: Any) -> Any:
-    name, register = f"llvm.x86.avx512.{instruction}.{32 * NATIVE}", ir.VectorType(_I32, NATIVE)
+    name, register = f"llvm.x86.avx512.{instruction}.{32 * NATIVE}", ir.VectorType(I32, NATIVE)
     parts = [
         e.call(name, register, *(e.shuffle(arg, arg, range(first, first + NATIVE)) for arg in args))
         for first in range(0, e.result.count, NATIVE)
     ]
-    return parts[0] if len(parts) == 1 else e.shuffle(*parts, range(e.result.count))
+    return parts[0] if len(parts) == 1 else e.shuffle(parts[0], parts[1], range(e.result.count))
 
 
 def _dot_pairs(e: Emitter, sums: Any, a: Any, b: Any) -> Any:
@@ -301,12 +206,12 @@ def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, targe
         view = e.context.make_array(e.types[position])(e.context, e.ir, array)
         return cgutils.get_item_pointer(e.context, e.ir, e.types[position], view, index)
 
-    vector = ir.VectorType(_I32, NATIVE).as_pointer()
+    vector = ir.VectorType(I32, NATIVE).as_pointer()
     square = []
     for i in range(NATIVE):
         row = e.ir.sext(e.ir.load(at(1, rows, e.ir.add(first, first.type(i)))), first.type)
         square.append(e.ir.load(e.ir.bitcast(at(0, source, row, column), vector), align=1))
-    # Interleave single words, then pairs, within each 128 bits; then whole 128 bits. Each step is one instruction.
+    # Interleave words, then pairs, within each 128 bits; then whole 128 bits. Each step is one instruction.
     for apart in (1, 2, 4, 8)[: NATIVE.bit_length() - 1]:
         for i in (i for i in range(NATIVE) if not i & apart):
             a, b = square[i], square[i + apart]
@@ -329,9 +234,7 @@ def on_stack(e: Emitter, element: Any, count: Any) -> Any:
 
 @word(lambda array, index: types.void)
 def prefetch(e: Emitter, array: Any, index: Any) -> None:
-    e.call(
-        "llvm.prefetch.p0", ir.VoidType(), e.address(array, index, ir.IntType(8)), _I32(0), _I32(3), _I32(1)
-    )
+    e.call("llvm.prefetch.p0", ir.VoidType(), e.address(array, index, ir.IntType(8)), I32(0), I32(3), I32(1))
 
 
 class _Claims(types.SimpleIteratorType):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import claims, load, on_stack, splat, total
+from dkm.kernels.lanes import claims, load, on_stack, signed, splat, total
 from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
@@ -37,7 +37,7 @@ def add_parts(
 ) -> None:
     """Total two parts of each cluster j, in lines j and k + j: its rows with (x - c) . normal > level.
 
-    If the `second` is not a PLANE, it is weighted by the height to the fourth power. FAR_OUT takes |x - c| as height.
+    A `second` part that is no PLANE is weighted by its height to the fourth. FAR_OUT's height is |x - c|.
     """
     k, run = (
         len(centres),
@@ -49,7 +49,7 @@ def add_parts(
         own, count = labels[first:last], 0
         for i in range(len(own)):
             fetch_before(rows, first + i, point, first + i + rows.ahead)
-            label = np.int64(own[i])
+            label = signed(own[i])
             heights[2 * i] = _along(point, centres, label, normals, label)
             if second == FAR_OUT:
                 heights[2 * i + 1] = np.sqrt(square(point, centres, label))

@@ -8,9 +8,8 @@ from numba import from_dtype
 from numba.core import types
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, ReadBytes2, ReadDoubles, inline, kernel
+from dkm.kernels.emit import Emitter, Lanes, word
 from dkm.kernels.lanes import (
-    Emitter,
-    Lanes,
     claims,
     load,
     magnitude,
@@ -21,7 +20,6 @@ from dkm.kernels.lanes import (
     store,
     total,
     where,
-    word,
 )
 from dkm.shard import ROW_TYPES
 
@@ -153,7 +151,7 @@ def find_distances(
 
 @kernel
 def find_extremes(rows: Rows, extremes: Doubles2, turn: Longs) -> None:
-    """Per column of raw values: the least, the greatest, the least magnitude above 0, and NaN if any is not finite."""
+    """Per raw column: the least, the greatest, the least magnitude above 0, and NaN if any is not finite."""
     run = max(8, 8192 // rows.raw.shape[1])  # stays in the first cache while each column is walked
     for first, last in claims(turn, len(rows.raw), 16 * run):
         for start in range(first, last, run):

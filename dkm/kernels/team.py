@@ -45,7 +45,7 @@ def worth(threads: int, cycles: float) -> int:
 
 
 def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> None:
-    """Call kernel(*shared, *own[thread], turn) on up to len(own) threads. They claim rows from the counter `turn`."""
+    """Call kernel(*shared, *own[thread], turn) on up to len(own) threads, which share the counter `turn`."""
     turn = np.zeros(1, np.int64)
     others = [_pool(os.getpid()).submit(kernel, *shared, *arguments, turn) for arguments in own[1:]]
     try:
@@ -61,7 +61,7 @@ def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
     """Zeros that start on a cache line and share none: a vector load across two lines takes twice as long."""
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 128, np.uint8)
-    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory)) % 64)
+    return np.ndarray(shape, dtype, memory, -addressof(c_char.from_buffer(memory.data)) % 64)
 
 
 def round_up(count: int, step: int) -> int:

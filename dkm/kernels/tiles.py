@@ -3,7 +3,7 @@
 A tile is (word, row) and a panel is (word, centre). A word packs two int16 or four int8 features.
 """
 
-from dkm.kernels.build import Ints, Ints2, Ints3, inline
+from dkm.kernels.build import Ints, Ints2, inline
 from dkm.kernels.lanes import NATIVE, Vector, dot, load, splat, transpose
 
 # The sums of a panel must fit the registers: 8 x 2 of 32 with AVX-512, 8 x 1 of 16 with AVX2.

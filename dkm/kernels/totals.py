@@ -121,7 +121,7 @@ def add_errors_with(
     point: Doubles,
     turn: Longs,
 ) -> None:
-    """For each candidate, tally the error if it joined the centres that lie `squares` away. `keep` lets it join."""
+    """Tally the error if each candidate joined the centres that lie `squares` away. `keep` lets it join."""
     for first, last in claims(turn, len(rows.raw), RUN):
         for row in range(first, last):
             fetch_before(rows, row, point, row + rows.ahead)
