@@ -71,6 +71,8 @@ def choose(
     if start is None and not isinstance(params.init, str):
         start = given(points, params.init, params.k)
     swaps = Swaps(rows.points, rows.weights, params.metric, points.comm, points.local.threads, journal)
+    if params.algorithm == "pam" and points.local.shard.resident:
+        swaps.tabulate()
     found = partition(swaps, params, journal, None if start is None else _snap(rows.points, start))
     return pad(rows.points[found.medoids]), found._replace(medoids=rows.numbers[found.medoids])
 

@@ -1,5 +1,6 @@
 """Fuzzy memberships of rows, computed when they are asked for. Nothing here communicates."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,7 +36,8 @@ class Memberships:
     dtype = np.dtype(np.float32)
 
     def __init__(self, local: LocalPoints, centres: np.ndarray, fuzziness: float) -> None:
-        self.local, self._centres, self._fuzziness = local, centres, fuzziness
+        self._local, self._centres, self._fuzziness = copy.copy(local), centres, fuzziness
+        self._local.rounded = None  # or the screens' copy of the rows would outlive the fit
         self.shape = local.rows, len(centres)
         self._blocks: Iterator[tuple[slice, Rows]] | None = None
 
@@ -49,18 +51,18 @@ class Memberships:
             held, rows = self._block_with(row)
             part = cut(rows, slice(row - held.start, stop - held.start))
             found[row - start :][: len(part.raw)] = memberships(
-                self.local, part, self._centres, self._fuzziness
+                self._local, part, self._centres, self._fuzziness
             )
             row += len(part.raw)
         return found
 
     def digest(self) -> int:
         """It changes when the rows do."""
-        return int(digest(self.local, 0).item())
+        return int(digest(self._local, 0).item())
 
     def _block_with(self, row: int) -> tuple[slice, Rows]:
         if self._blocks is None or row < self._block[0].start:
-            self._blocks = self.local.pieces()
+            self._blocks = self._local.pieces()
             self._block: tuple[slice, Rows] = next(self._blocks)
         while row >= self._block[0].stop:
             self._block = next(self._blocks)

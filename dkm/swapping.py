@@ -11,6 +11,7 @@ from dkm.params import METRICS, PRECOMPUTED
 
 _PATIENCE = 4  # so many offers in a row that earlier swaps have spoilt, and the rest are not worth a try
 _LOOKED_UP_ROWS = 64
+_MATRIX_FEATURES, _MATRIX_BYTES = 64, 1 << 30  # with fewer features, measuring again beats looking up
 
 
 class Swaps:
@@ -19,7 +20,7 @@ class Swaps:
     def __init__(
         self, points: np.ndarray, weights: np.ndarray, metric: str, comm: Comm, threads: int, journal: Journal
     ) -> None:
-        self.count, self.weights = len(points), weights
+        self.count, self.weights, self._priced = len(points), weights, 0
         self._comm, self._threads, self._journal = comm, threads, journal
         self._features, room = 0 if metric == PRECOMPUTED else points.shape[1], round_up(self.count, TILE)
         tiles = aligned((room // TILE, self._features, TILE), np.float64)
@@ -33,6 +34,16 @@ class Swaps:
         self._line = aligned(room, np.float64)
         # For each row, the share by which the cost would have changed, when last it was tried as a medoid.
         self.prices = np.zeros(self.count)
+
+    def tabulate(self) -> None:
+        """Keep all distances, if that pays and the ranks' copies are not too large. It changes no bit."""
+        room = len(self._line)
+        if self._features >= _MATRIX_FEATURES and 8 * room * room * self._comm.size <= _MATRIX_BYTES:
+            matrix = aligned((room, room), np.float64)
+            threads = team.worth(self._threads, room * room * self._features / 32)
+            team.run(swaps.fill_matrix, (self._space, matrix), [()] * threads)
+            matrix.flags.writeable, self._features = False, 0
+            self._space = self._space._replace(metric=swaps.PRECOMPUTED, points=matrix[: self.count])
 
     def distances_from(self, row: int) -> np.ndarray:
         swaps.find_reach(self._space, row, self._line)
@@ -90,7 +101,8 @@ class Swaps:
         team.run(swaps.price_candidates, (self._space, self._service, own, found), self._rooms[:threads])
         prices[share] = found[: len(own)]
         self.prices[candidates] = self._comm.max(prices) / (self.cost or 1)
-        self._journal.tick("swapping", 0)
+        self._priced += len(candidates)
+        self._journal.tick("pricing swaps", self._priced)
 
     def _admit(self, candidates: np.ndarray, allowances: np.ndarray) -> int:
         """Every rank makes the same swaps, each checked against the medoids as they are by then."""

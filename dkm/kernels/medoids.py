@@ -3,7 +3,7 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import claims, load, magnitude, splat, total
+from dkm.kernels.lanes import claims, load, magnitude, on_stack, splat, total
 from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 from dkm.kernels.totals import credit, tally
 
@@ -58,16 +58,19 @@ def add_distances(
     turn: Longs,
 ) -> None:
     """Tally the weighted distances of the rows from their centres, and write each if `distances` has room."""
+    spare = on_stack(np.float64, RUN)
     for first, last in claims(turn, len(labels), RUN):
-        digits = splat(0, STEP)
+        found = distances[first:last] if len(distances) else spare[: last - first]
         for row in range(first, last):
             fetch_before(rows, row, point, row + rows.ahead)
             if metric == MANHATTAN:
-                distance = _manhattan(point, centres, labels[row])
+                found[row - first] = _manhattan(point, centres, labels[row])
             else:
-                distance = square(point, centres, labels[row])
-                distance = distance / 2 if metric == COSINE else np.sqrt(distance)
-            if len(distances):
-                distances[row] = distance
-            digits += tally(distance * weight(rows, row), ruler)
+                found[row - first] = square(point, centres, labels[row])
+        if metric != MANHATTAN:
+            for i in range(len(found)):
+                found[i] = found[i] / 2 if metric == COSINE else np.sqrt(found[i])
+        digits = splat(0, STEP)
+        for i in range(len(found)):
+            digits += tally(found[i] * weight(rows, first + i), ruler)
         credit(tallies, 0, 0, digits)

@@ -20,6 +20,7 @@ from dkm.kernels.lanes import (
     magnitude,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -39,7 +40,7 @@ ROUNDING = 1e-13  # a swap must gain this share of the cost, or equal medoids co
 
 class Space(NamedTuple):
     metric: int
-    points: ReadDoubles2  # (row, feature), or if precomputed (medoid, row)
+    points: ReadDoubles2  # (row, feature), or if precomputed (medoid, row), perhaps padded
     tiles: Doubles3  # the points again, as (tile, feature, lane)
     weights: Doubles  # like every array by row, padded with zeros to whole tiles
 
@@ -82,9 +83,30 @@ def _measure(space: Space, tile: Doubles2, a: int, b: int, c: int, d: int) -> tu
 
 
 @inline
+def _measure_four(space: Space, tile: Doubles2, row: int) -> tuple[Vector, ...]:
+    end = len(space.points) - 1
+    return _measure(space, tile, min(row, end), min(row + 1, end), min(row + 2, end), min(row + 3, end))
+
+
+@inline
 def _measure_all(space: Space, tiles: Doubles3, row: int, line: Doubles) -> None:
     for number in range(len(tiles)):
         store(line, number * TILE, _measure(space, tiles[number], row, row, row, row)[0])
+
+
+@kernel
+def fill_matrix(space: Space, matrix: Doubles2, turn: Longs) -> None:
+    """All distances, each measured once. The matrix is padded to whole tiles."""
+    for number, _ in claims(turn, len(space.tiles), 1):
+        first = number * TILE
+        for start in range(first, len(space.points), TILE):
+            for row in range(start, start + TILE, 4):
+                far = _measure_four(space, space.tiles[number], row)
+                for i in range(4):
+                    store(matrix, (row + i, first), far[i])
+            for column in range(first, first + TILE if start > first else first):
+                for row in range(start, start + TILE):
+                    matrix[column, row] = matrix[row, column]
 
 
 @inline
@@ -114,7 +136,7 @@ def price_candidates(
     turn: Longs,
 ) -> None:
     """By how much the cost changes if each candidate replaces the medoid that suits it best."""
-    end = len(space.points) - 1
+    rows = len(space.points)
     for first, last in claims(turn, len(candidates), TILE):
         for lane in range(last - first):
             _put_in_lane(space, candidates[first + lane], tile, lane)
@@ -122,16 +144,19 @@ def price_candidates(
         for medoid in range(len(losses)):
             store(losses, (medoid, 0), gain)
         if space.metric == PRECOMPUTED:
-            for start in range(0, end + 1, len(looked_up)):
-                count = min(len(looked_up), end + 1 - start)
+            for start in range(0, rows, len(looked_up)):
+                count = min(len(looked_up), rows - start)
                 for lane in range(last - first):
+                    run = space.points[candidates[first + lane], start : start + count]
+                    for i in range(0, count, STEP):
+                        prefetch(run, count + i)
                     for i in range(count):
-                        looked_up[i, lane] = space.points[candidates[first + lane], start + i]
+                        looked_up[i, np.uint64(lane)] = run[i]
                 for i in range(count):
                     gain = _charge(space, service, start + i, load(looked_up, (i, 0), TILE), gain, losses)
         else:
-            for row in range(0, end + 1, 4):
-                far = _measure(space, tile, row, min(row + 1, end), min(row + 2, end), min(row + 3, end))
+            for row in range(0, rows, 4):
+                far = _measure_four(space, tile, row)
                 gain = _charge(space, service, row, far[0], gain, losses)
                 gain = _charge(space, service, row + 1, far[1], gain, losses)
                 gain = _charge(space, service, row + 2, far[2], gain, losses)

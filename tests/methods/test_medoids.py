@@ -14,7 +14,7 @@ METRICS = ["euclidean", "manhattan", "cosine"]
 
 @pytest.mark.parametrize("published", [False, True])
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize(("count", "features", "k"), [(150, 3, 1), (131, 11, 5), (90, 2, 35)])
+@pytest.mark.parametrize(("count", "features", "k"), [(150, 3, 1), (131, 11, 5), (90, 2, 50), (101, 70, 3)])
 def test_no_single_swap_improves_pam(metric, published, count, features, k):
     rows, weights = blobs(count, features, 4)[0], np.random.default_rng(1).uniform(0.1, 3, count)
     model = KMedoids(k, metric=metric, as_published=published).fit(rows, sample_weight=weights)
@@ -88,6 +88,13 @@ def test_precomputed_dissimilarities(symmetric, dtype):
 def test_bad_precomputed_input_is_refused(matrix, options, message):
     with pytest.raises(ValueError, match=message):
         KMedoids(2, metric="precomputed", **options).fit(matrix)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_keeping_the_distances_changes_no_medoid(metric):
+    rows = blobs(333, 64, 9, spread=0.3)[0]
+    kept, measured = (KMedoids(7, algorithm=name, metric=metric).fit(rows) for name in ("pam", "clara"))
+    assert np.array_equal(kept.medoid_indices_, measured.medoid_indices_)
 
 
 def test_pam_refuses_a_large_input_and_names_clara():
