@@ -11,12 +11,14 @@ from dkm.algorithms.solution import Solution
 from dkm.errors import InputError
 from dkm.journal import SILENT, Journal
 from dkm.model import Fit, Model
-from dkm.params import Params
+from dkm.params import PRECOMPUTED, Params
 from dkm.points import Points
 
 
 def fit(points: Points, params: Params, journal: Journal = SILENT, start: np.ndarray | None = None) -> Fit:
     """The best of `n_init` runs, or one run from a `start` in the working space. Collective."""
+    if params.metric == PRECOMPUTED:
+        raise InputError("precomputed dissimilarities are no points: pass them to dkm.KMedoids")
     check_count(points, params.k)
     # Imported on demand, so that a first run compiles only the kernels that its method needs.
     name = params.algorithm.replace("-", "_")

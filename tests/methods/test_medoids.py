@@ -7,7 +7,7 @@ from method_oracles import blobs, cost_after_best_swap, dissimilarities, medoid_
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
-from dkm import KMedoids
+from dkm import KMeans, KMedoids
 
 METRICS = ["euclidean", "manhattan", "cosine"]
 
@@ -95,6 +95,11 @@ def test_keeping_the_distances_changes_no_medoid(metric):
     rows = blobs(333, 64, 9, spread=0.3)[0]
     kept, measured = (KMedoids(7, algorithm=name, metric=metric).fit(rows) for name in ("pam", "clara"))
     assert np.array_equal(kept.medoid_indices_, measured.medoid_indices_)
+
+
+def test_only_kmedoids_takes_precomputed_dissimilarities():
+    with pytest.raises(ValueError, match="KMedoids"):
+        KMeans(2, algorithm="pam", metric="precomputed").fit(np.ones((9, 2)))
 
 
 def test_pam_refuses_a_large_input_and_names_clara():
