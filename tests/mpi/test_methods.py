@@ -13,8 +13,9 @@ from dkm.shard import ArrayShard
 
 def own_span(world, count):
     """Unequal runs; from three ranks up, rank 1 has none."""
-    edges = [0, count // 7, *np.linspace(count // 7, count, world.size - 1).astype(int)[world.size == 2 :]]
-    edges[-1] = count
+    edges = [0, *np.linspace(count // 7, count, max(world.size - 1, 2)).astype(int)]
+    if world.size > 2:
+        edges.insert(1, count // 7)
     return slice(edges[world.rank], edges[world.rank + 1])
 
 
