@@ -38,6 +38,10 @@ def fit(lan: Lan, rows: int, *options: object) -> dict[str, Any]:
     return dkm(lan, "fit", f"{rows}/site{{rank}}.h5", "--json", "-o", "run{rank}.h5", *options)
 
 
+def fastest(lan: Lan, rows: int, *options: object) -> dict[str, Any]:
+    return min((fit(lan, rows, *options) for _ in range(3)), key=lambda run: run["seconds"])
+
+
 def whole_fits(lan: Lan) -> None:
     deal(lan, rows := 3_000_000, 64)
     for output in ("run{rank}.h5", "run.h5"):
@@ -62,7 +66,7 @@ def iterations(lan: Lan) -> None:
     """The difference between a long and a short fit from the same centres."""
     latency = dkm(lan, "doctor", "--json", *OVER_LAN)["latency"]
     print(f"a collective's latency: {latency * 1e3:.2f} ms")
-    few, many = 5, 55
+    few, many = 5, 105
     for rows, ks in ((30_000, (16, 64, 256)), (1_000_000, (64,))):
         deal(lan, rows, 1)
         for k in ks:
@@ -72,7 +76,7 @@ def iterations(lan: Lan) -> None:
 
             def each(*where: object, k: int = k, rows: int = rows) -> dict[str, float]:
                 options = ("-k", k, "--init", "start.csv", "--tol", 0, *where, "--max-iter")
-                short, long = (fit(lan, rows, *options, limit) for limit in (few, many))
+                short, long = (fastest(lan, rows, *options, limit) for limit in (few, many))
                 steps = long["iterations"] - short["iterations"]
                 return {
                     name: (long[name] - short[name]) / steps for name in ("seconds", "wire", "bytes_sent")

@@ -4,7 +4,6 @@ Each opens with a roll call: a tiny reduction that says which operation every ra
 has failed answers the roll call with its error instead, so the others raise it too and never wait for it.
 """
 
-import os
 import pickle
 import time
 import zlib
@@ -17,12 +16,11 @@ from mpi4py import MPI
 
 from dkm.comm.failure import Failure, causes
 from dkm.comm.solo import Comm
+from dkm.comm.waiting import Waiter
 from dkm.errors import InputError, Stopped
 
 T = TypeVar("T")
 
-SPIN_SECONDS = 0.004
-LONGEST_NAP = 0.002
 RELAY_TAG = 0x646B
 
 
@@ -38,6 +36,7 @@ class MpiComm(Comm):
         self.rank, self.size = communicator.rank, communicator.size
         self.untold: Failure | None = None  # this rank's failure, until the others have heard of it
         self._shared: BaseException | None = None  # the last error that every rank raised
+        self._waiter = Waiter()
         self._exchanging = False
         self._interruption: BaseException | None = None
 
@@ -112,7 +111,7 @@ class MpiComm(Comm):
     def _reduce(self, name: str, values: np.ndarray, operation: MPI.Op) -> np.ndarray:
         result = np.array(values, order="C")
         with self._collective(f"{name} {result.shape} {result.itemsize} {result.dtype.kind}", result.nbytes):
-            _wait(self.mpi.Iallreduce(MPI.IN_PLACE, result, operation))
+            self._waiter.wait(self.mpi.Iallreduce(MPI.IN_PLACE, result, operation))
         return result
 
     @contextmanager
@@ -132,7 +131,7 @@ class MpiComm(Comm):
         code = zlib.crc32(operation.encode(errors="replace"))
         # One maximum gives the lowest rank that failed, and the largest and smallest code.
         answers = np.array([0 if error is None else self.size - self.rank, code, -code, length], np.int64)
-        _wait(self.mpi.Iallreduce(MPI.IN_PLACE, answers, MPI.MAX))
+        self._waiter.wait(self.mpi.Iallreduce(MPI.IN_PLACE, answers, MPI.MAX))
         self.bytes_sent += answers.nbytes
         failed, highest, lowest, longest = answers.tolist()
         alike = highest == -lowest
@@ -147,14 +146,3 @@ class MpiComm(Comm):
         assert error is not None
         self._shared, self.untold, self._interruption, self._exchanging = error, None, None, False
         raise error
-
-
-def _wait(request: MPI.Request) -> None:
-    """MPI's own wait spins, and so takes a core from the very rank or thread that it waits for."""
-    start = time.perf_counter()
-    while not request.Test():
-        waited = time.perf_counter() - start
-        if waited < SPIN_SECONDS:
-            os.sched_yield()
-        else:
-            time.sleep(min(waited / 100, LONGEST_NAP))
