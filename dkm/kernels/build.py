@@ -44,6 +44,7 @@ on_compile: Callable[[], None] = lambda: None  # noqa: E731
 
 # Kernels allocate nothing, so they need no reference counts, which would cost an atomic write a call.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 _config: Any = numba.config  # it sets its attributes at import
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _functions: list[Callable[..., Any]] = []
@@ -52,7 +53,7 @@ _loading = threading.Lock()
 
 def inline(function: F) -> F:
     """A step of a kernel. Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function))
+    return cast(F, numba.njit(**_STEP_OPTIONS)(function))
 
 
 def kernel(function: F) -> F:
