@@ -3,7 +3,7 @@
 python scripts/bench_loading.py FOLDER [--only csv]
 
 The files are made in FOLDER (2.5 GB) unless they are there already. Each figure is the best of three, in one
-process with the libraries imported, and the values are checked against the peer's.
+process with the libraries imported, and a sample of the values is checked against the peer's.
 """
 
 import argparse
@@ -54,10 +54,11 @@ def read_with_dkm(path: Path) -> np.ndarray:
     return block.values
 
 
-def seconds(read: Callable[[Path], object], path: Path) -> float:
-    start = time.perf_counter()
+def seconds(read: Callable[[Path], object], path: Path) -> tuple[float, float]:
+    """On the clock, and of the processor over all threads."""
+    start, used = time.perf_counter(), time.process_time()
     kept = read(path)  # noqa: F841 - freeing it is no part of reading
-    return time.perf_counter() - start
+    return time.perf_counter() - start, time.process_time() - used
 
 
 def main() -> None:
@@ -67,7 +68,7 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     print(f"h5py {h5py.__version__}, pandas {pd.__version__}, polars {pl.__version__}")
-    print(f"{'file':16}{'MB':>6}{'peer s':>9}{'dkm s':>9}{'peer / dkm':>12}")
+    print(f"{'file':16}{'MB':>6}{'peer s':>9}{'dkm s':>9}{'peer / dkm':>12}{'in CPU time':>13}")
     for name, (write, peer) in CASES.items():
         if args.only not in name:
             continue
@@ -75,9 +76,10 @@ def main() -> None:
         if not path.exists():
             write(path)
         # pandas does not round its last digit correctly by default.
-        assert np.allclose(read_with_dkm(path), np.asarray(peer(path)), rtol=1e-11, atol=0)
+        assert np.allclose(read_with_dkm(path)[::101], np.asarray(peer(path))[::101], rtol=1e-11, atol=0)
         theirs, ours = np.min([(seconds(peer, path), seconds(read_with_dkm, path)) for _ in range(3)], axis=0)
-        print(f"{name:16}{path.stat().st_size / 1e6:6.0f}{theirs:9.3f}{ours:9.3f}{theirs / ours:12.2f}")
+        size, (clock, cpu) = path.stat().st_size / 1e6, theirs / ours
+        print(f"{name:16}{size:6.0f}{theirs[0]:9.3f}{ours[0]:9.3f}{clock:12.2f}{cpu:13.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def made(path: Path, writer: Callable[[Path], None]) -> Path:
 
 
 def fit(data: Path, output: Path, *options: object) -> dict:
-    """The JSON summary, with the whole process's `wall` seconds and `peak` MB."""
+    """The JSON summary, with the whole process's `wall` and `cpu` seconds and `peak` MB."""
     command = [sys.executable, "-m", "dkm", "fit", data, "-o", output, "--json", "--quiet", *options]
     start = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
@@ -64,7 +64,8 @@ def fit(data: Path, output: Path, *options: object) -> dict:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"dkm failed on {data}")
-    return json.loads(printed) | {"wall": time.perf_counter() - start, "peak": usage.ru_maxrss / 1024}
+    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return json.loads(printed) | {"wall": wall, "cpu": cpu, "peak": usage.ru_maxrss / 1024}
 
 
 def same_results(first: Path, second: Path) -> bool:
@@ -89,7 +90,8 @@ def beyond_budget(folder: Path, suffix: str) -> None:
     print(
         f"{suffix}, {data.stat().st_size >> 20} MB: "
         f"in memory {resident['wall']:.2f} s, {resident['peak']:.0f} MB; "
-        f"with --memory {budget}M {streamed['wall']:.2f} s ({streamed['wall'] / resident['wall']:.2f}x), "
+        f"with --memory {budget}M {streamed['wall']:.2f} s ({streamed['wall'] / resident['wall']:.2f}x; "
+        f"{streamed['cpu'] / resident['cpu']:.2f}x in CPU time), "
         f"{streamed['peak']:.0f} MB (budget + {streamed['peak'] - budget:.0f}); same bits"
     )
 
@@ -101,10 +103,13 @@ def scaling(folder: Path) -> None:
     for name, rows in (("tenth.h5", ROWS["h5"] // 10), ("mixture.h5", ROWS["h5"])):
         data = made(folder / name, partial(write, rows=rows))
         options = ("-k", K, "--init", start, "--tol", 0, "--memory", "64M", "--max-iter")
-        short, long = (fit(data, folder / "streamed.h5", *options, limit) for limit in (2, 32))
-        each.append((long["seconds"] - short["seconds"]) / (long["iterations"] - short["iterations"]))
-        print(f"scaling, {rows:,} rows: {1000 * each[-1]:.1f} ms an iteration, {long['peak']:.0f} MB")
-    print(f"scaling: {each[1] / each[0]:.1f}x the time for 10x the rows")
+        # The first run compiles, and fills the page cache.
+        _, short, long = (fit(data, folder / "streamed.h5", *options, limit) for limit in (2, 2, 32))
+        extra = np.array([long[clock] - short[clock] for clock in ("wall", "cpu")])
+        each.append(extra / (long["iterations"] - short["iterations"]))
+        print(f"scaling, {rows:,} rows: {1000 * each[-1][0]:.1f} ms an iteration, {long['peak']:.0f} MB")
+    wall, cpu = each[1] / each[0]
+    print(f"scaling: {wall:.1f}x the time for 10x the rows ({cpu:.1f}x in CPU time)")
 
 
 def many_files(folder: Path) -> None:
