@@ -111,6 +111,8 @@ def _method(result: Result) -> Iterator[tuple[str, str]]:
     method += "" if params.metric == "euclidean" else f", {params.metric} distance"
     method += ", no normalization" if params.normalize == "none" else f", {params.normalize} normalization"
     ending = "converged after" if fit.converged else "not converged after"
+    if params.algorithm in ("lloyd", "liang-tian") and isinstance(params.init, str) and params.init == "auto":
+        ending = ending if params.as_published else f"searched, then {ending}"
     cure = "" if fit.converged else " (raise --max-iter)"
     yield "Method", f"{method}; {ending} {text.counted(fit.iterations, 'iteration')}{cure}"
 

@@ -102,9 +102,12 @@ def _shrink_to_unit_length(point: Doubles) -> None:
 
 @inline
 def request(rows: Rows, row: int) -> None:
-    """Start to bring the two ends of a row from memory, for a fetch soon after."""
+    """Start to bring a row from memory, for a fetch soon after. The processor continues a long one."""
+    offset = min(len(rows.anchor) * rows.item_size, 512) - 1
+    while offset > 0:
+        prefetch(rows.raw, (row, offset))
+        offset -= 64
     prefetch(rows.raw, (row, 0))
-    prefetch(rows.raw, (row, len(rows.anchor) * rows.item_size - 1))
 
 
 @inline
