@@ -19,7 +19,8 @@ srun --mpi="${SLURM_MPI_TYPE:-pmi2}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}"
 status=$?
 
 if ((status == 75 && ${SLURM_RESTART_COUNT:-0} < most_restarts)); then
-    # SLURM now ends this script. If it ended by itself, its status could be taken for the next run's.
+    # Stay until SLURM's KILL. A run that starts sooner could meet this one's step or exit status.
+    trap '' TERM
     scontrol requeue "$SLURM_JOB_ID" && sleep 120
 fi
 exit $status

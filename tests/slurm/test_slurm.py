@@ -23,6 +23,8 @@ def cluster(monkeypatch):
         for seed in range(2):
             write_rows(lan.work / "shards" / f"part{seed}.h5", noise(seed=seed))
         yield lan
+        for log in sorted(lan.root.glob("slurm/*.log")):
+            print(log.name, log.read_text(), sep="\n")  # shown if the test has failed
 
 
 def alone(cluster, dkm, *options):
@@ -91,7 +93,7 @@ def test_a_job_saves_before_its_time_limit_and_is_requeued(cluster, dkm):
     job = submit(cluster, dkm, f"sbatch --nodes=3 --ntasks=3 --time=2 {NOISE_JOB}", env=env)
     wait_for(lambda: state(cluster, job) == ("PENDING", 1), 150)
     # A requeued job would wait two minutes, and this one would be warned again at once.
-    cluster.run("pc1", f"scontrol update jobid={job} TimeLimit=60 StartTime=now+2")
+    cluster.run("pc1", f"scontrol update jobid={job} TimeLimit=60 StartTime=now")
     assert "stopped by SIGUSR1, and saved" in log_of(cluster, job, ending=("COMPLETED", 1))
     assert bits(cluster.work / "run.h5") == alone(cluster, dkm, "fit", "shards", *NOISE_FIT)
     assert not list(cluster.work.glob("*.checkpoint"))
