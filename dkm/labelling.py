@@ -43,9 +43,9 @@ class Labeller:
         rooms = [
             (local.room(),) for _ in range(team.worth(local.threads, distances.size * (local.width / 4 + 8)))
         ]
-        kernel = (
-            for_metric("manhattan").find_distances if self._params.metric == "manhattan" else find_distances
-        )
+        kernel = find_distances
+        if self._params.metric == "manhattan":
+            from dkm.kernels.medoids import find_manhattan_distances as kernel
         for _, rows in local.blocks():
             team.run(kernel, (rows, self._centres, labels, distances), rooms)
         if not (finite := np.isfinite(distances[:, 0])).all():

@@ -3,11 +3,9 @@
 import numpy as np
 
 from dkm.kernels import team
-from dkm.kernels.medoids import find_manhattan_distances, label_by_manhattan
+from dkm.kernels.medoids import label_by_manhattan
 from dkm.kernels.totals import Ledger
 from dkm.local import LocalPoints
-
-find_distances = find_manhattan_distances
 
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:

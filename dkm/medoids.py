@@ -84,8 +84,10 @@ def _distinct(rows: Pool, params: Params) -> Pool:
     if params.metric == "cosine" and (directed := usable & rows.points.any(axis=1)).any():
         usable = directed
     kept = np.flatnonzero(usable)
-    lines = np.ascontiguousarray(rows.points[kept] + 0.0)  # no -0.0
-    _, first, kinds = np.unique(lines.view(f"V{lines[0].nbytes}").ravel(), True, True)
+    lines = np.ascontiguousarray(rows.points[kept])
+    lines += 0.0  # no -0.0
+    as_bytes = lines.view(f"V{lines[0].nbytes}").ravel()
+    first, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
     weights = np.bincount(kinds, rows.weights[kept])
     # The default goes by the rows' bytes, which makes its answer independent of their order.
     order = np.argsort(first) if params.as_published else np.arange(len(first))
