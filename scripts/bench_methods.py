@@ -86,7 +86,7 @@ def bench_clara(args):
     print("clara")
     for name, own_k in [("Pen digits", 10), ("Satellite", 6)] if args.data else []:
         rows = uci(args.data, name)
-        for k in (own_k, 50):
+        for k in (own_k, 20):
             least = dkm.KMedoids(k).fit(rows).cost_
             worst = max(dkm.KMedoids(k, algorithm="clara", random_state=s).fit(rows).cost_ for s in SEEDS)
             print(f"  {name}, k = {k}: cost {worst / least - 1:+.2%} from pam's, at the worst of five seeds")
@@ -179,7 +179,7 @@ def main():
     parser.add_argument("--rows", type=int, nargs="*", default=[5000, 20_000], help="of pam's mixtures")
     parser.add_argument("--features", type=int, default=16, help="of pam's mixtures")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*collapsed")
+    warnings.filterwarnings("ignore", ".*(collapsed|have rows)")  # from a random start, as in scikit-fuzzy
     for method in args.methods:
         benches[method](args)
 
