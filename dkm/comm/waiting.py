@@ -5,10 +5,10 @@ import time
 
 from mpi4py import MPI
 
-SPIN_SECONDS = 0.004
+SPIN_SECONDS = 0.02
 LONGEST_NAP = 0.002
 SLOW_YIELD = 0.001  # means that another process has had this core
-CROWDED_SECONDS = 0.2
+CROWDED_SECONDS = 0.05
 
 
 class Waiter:
