@@ -47,7 +47,7 @@ def _finish(points: Points, params: Params, solution: Solution) -> Fit:
     """Number the clusters, and label and measure all rows by the final centres."""
     centres, rows, metric = solution.centres, solution.rows, labelling.for_metric(params.metric)
     assignment = solution.assignment or metric.Assignment(points.local, centres, points.ledger)
-    masses, labels = points.means(assignment.update(centres))[1], assignment.labels
+    masses, labels = points.masses(assignment.update(centres)), assignment.labels
     assignment = solution.assignment = None  # its memory, before the next labelling's
     unweighted, measures = points.weight_range == (1, 1) and masses.sum() == points.count, None
     # A new order sends rows that tie to another centre, which can change the order again; but always towards
@@ -63,7 +63,7 @@ def _finish(points: Points, params: Params, solution: Solution) -> Fit:
         masses = (
             measures[1]
             if unweighted
-            else points.means(points.local.totals(points.ledger, labels, len(order)))[1]
+            else points.masses(points.local.totals(points.ledger, labels, len(order)))
         )
     errors, sizes = measures or points.errors(centres, labels)
     working = centres[:, : points.local.features].copy()

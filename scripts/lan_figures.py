@@ -57,6 +57,7 @@ def whole_fits(lan: Lan) -> None:
 
 def methods(lan: Lan) -> None:
     deal(lan, rows := 3_000_000, 64)
+    print(f"start-up, as a fit with k = 1: {fit(lan, rows, '-k', 1, *OVER_LAN)['wire'] / 1e6:.2f} MB")
     for name in ("lloyd", "liang-tian", "genlin"):
         run = fit(lan, rows, "-k", 64, "--algorithm", name, *OVER_LAN)
         print(f"{name}: {run['wire'] / 1e6:.2f} MB on the links, {run['iterations']} iterations")
