@@ -8,7 +8,7 @@ import numpy as np
 from dkm import assign
 from dkm.errors import InputError
 from dkm.kernels import team
-from dkm.kernels.rows import find_distances
+from dkm.kernels.rows import STEP, find_distances
 from dkm.local import NO_LABELS, LocalPoints, pad
 from dkm.model import Model
 from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
@@ -20,6 +20,12 @@ def for_metric(metric: str) -> ModuleType:
     return import_module("dkm.manhattan") if metric == "manhattan" else assign
 
 
+def _padded(model: Model) -> np.ndarray:
+    """Copying many long centres would take longer than labelling one row."""
+    centres = model.working_centres
+    return centres if centres.shape[1] % STEP == 0 and centres.flags.carray else pad(centres)
+
+
 class Labeller:
     def __init__(self, model: Model, values: np.ndarray, threads: int) -> None:
         frame, self._params = model.normalization, model.params
@@ -28,7 +34,7 @@ class Labeller:
         self._local = LocalPoints(
             ArrayShard(values, spare=0), frame.anchor, frame.scale, model.params.metric == "cosine", threads
         )
-        self._centres = pad(model.working_centres)
+        self._centres = _padded(model)
 
     def labels(self) -> np.ndarray:
         labels = for_metric(self._params.metric).nearest(self._local, self._centres)

@@ -4,6 +4,7 @@ Nothing chosen here can change a label, so each rank chooses from its own rows.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
 from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import TILE
-from dkm.local import LocalPoints, cut
+from dkm.local import LocalPoints, cut, pad
 from dkm.shard import ROW_TYPES, ArrayShard
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
+_SHORT_ROW = 40  # features
 _WIDE_SWING = 3  # times the mean variance
 Codes = tuple[np.ndarray, np.ndarray]
 
@@ -65,13 +67,26 @@ class Tiles(Rounded):
     def __init__(self, local: LocalPoints, rows: Rows, allowance: float) -> None:
         super().__init__(local, allowance)
         # Cover nearly all rows, but do not let a few far ones make the steps coarse.
-        origin, _, distances = _survey(local, rows, int(np.clip(2**16 // local.width, 64, 1024)))
+        origin, _, distances = _survey(
+            local, rows, max(64, min(len(rows.raw) // 64, 2**16 // local.width, 1024))
+        )
         radius = min(1.5 * distances[-1], 32 * distances[len(distances) * 9 // 10] or np.inf) or 1.0
         self.grid = grid.Grid(origin, grid.RADIUS / max(radius, 1e-140))
         self._words, room = -(-local.features // 2), round_up(local.width // 2, NATIVE)
         self.row_bytes = 4 * self._words
+        batch = TILE if local.features <= _SHORT_ROW and not local.angular else 1
+        anchor, scale, origin = (
+            pad(np.tile(each[: local.features], batch)) for each in (rows.anchor, rows.scale, origin)
+        )
+        self._batched: dict[str, Any] = {"features": batch * local.features, "anchor": anchor, "scale": scale}
+        self._batch_grid = self.grid._replace(origin=origin)
+        lines = TILE + 2 * NATIVE  # the last rows are written and read past their ends
         self._scratch = [
-            (local.room(), aligned((TILE, room), np.int32), aligned((room, TILE), np.int32))
+            (
+                aligned(len(anchor), np.float64),
+                aligned((lines, local.features), np.int16),
+                aligned((room, TILE), np.int32),
+            )
             for _ in range(self._threads)
         ]
 
@@ -80,7 +95,7 @@ class Tiles(Rounded):
         return aligned((tiles, self._words, TILE), np.int32), np.empty(tiles, np.int64)
 
     def _fill(self, rows: Rows, codes: Codes) -> Codes:
-        team.run(grid.fill_tiles, (rows, self.grid, *codes), self._scratch)
+        team.run(grid.fill_tiles, (rows._replace(**self._batched), self._batch_grid, *codes), self._scratch)
         return codes
 
 
@@ -89,7 +104,7 @@ class Lines(Rounded):
 
     def __init__(self, local: LocalPoints, rows: Rows, allowance: float, with_bytes: bool) -> None:
         super().__init__(local, allowance)
-        origin, usual, distances = _survey(local, rows, min(512, len(rows.raw) // 16 + 16))
+        origin, usual, distances = _survey(local, rows, min(512, len(rows.raw) // 128 + 32))
         chunks = -(-local.width // floors.WIDE)
         variances = np.zeros(chunks * floors.WIDE)
         variances[: local.width] = np.einsum("ij,ij->j", usual, usual)

@@ -39,16 +39,16 @@ class _Room(NamedTuple):
 class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         self._local, slots = local, round_up(len(centres), PANEL)
-        self._line = np.empty(local.width // 2, np.int32)
+        self._line = np.empty(local.width, np.int16)
         self._coded = (
             np.zeros((slots // PANEL, -(-local.features // 2), PANEL), np.int32),
-            np.zeros(slots, np.int32),
+            np.full(slots, grid.NEVER, np.int32),
             np.zeros(slots, np.int32),
         )
         self.scratch = [
             grid.GridScratch(
                 local.room(),
-                aligned((slots, TILE), np.int32),
+                aligned((min(slots, grid.MANY), TILE), np.int32),
                 aligned((2, TILE), np.int32),
                 np.empty(grid.AGENDA + TILE * (slots + 3), np.int32),
             )

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import warnings
+from functools import partial
 from pathlib import Path
 
 import bench_data
@@ -43,7 +44,7 @@ def same_start(title, workloads, peers):
         rows = workload.make()
         start = start_of(rows, workload.k)
         ours, (centres, predict) = timed(bench_peers.DKM(rows, start, ITERATIONS))
-        our_labelling, reference = timed(lambda: predict(rows), 0.5)[0], inertia(rows, centres)  # noqa: B023
+        our_labelling, reference = timed(partial(predict, rows), 0.5)[0], inertia(rows, centres)
         cells, rivals, labellings = [], [], []
         for name, trainer in peers.items():
             if name in bench_peers.SLOW and len(rows) * workload.k * rows.shape[1] > 3e9:
@@ -54,7 +55,7 @@ def same_start(title, workloads, peers):
             agrees = abs(difference) <= AGREEMENT
             cells.append(f"{seconds:.3g}" + ("" if agrees else f" (inertia {difference:+.1%})"))
             rivals.append((seconds, agrees))
-            labellings += [timed(lambda: predict(rows), 0.5)[0]] if predict else []  # noqa: B023
+            labellings += [timed(partial(predict, rows), 0.5)[0]] if predict else []
         for trainer in bench_peers.APPROXIMATE.values():
             seconds = timed(trainer(rows, start, ITERATIONS))[0] if rows.shape[1] >= 128 else None
             cells.append(f"{seconds:.3g} ({seconds / ours:.1f}x)" if seconds else "")
@@ -79,8 +80,21 @@ def single_row():
         rows = bench_data.mixture(4 * k, features, k)
         trainers = bench_peers.DKM, bench_peers.EXACT["scikit-learn"]
         predictors = [trainer(rows, rows[:k], 1)()[1] for trainer in trainers]
-        seconds = [timed(lambda: predict(rows[:1]), most=300)[0] for predict in predictors]  # noqa: B023
+        seconds = [timed(partial(predict, rows[:1]), most=300)[0] for predict in predictors]
         line(f"{features} features, k = {k}", *(f"{each * 1e6:.0f}" for each in seconds))
+
+
+def peak():
+    """A large matrix product shows the float32 peak."""
+    square = np.ones((4096, 4096), np.float32)
+    rate = 2 * 4096**3 / timed(lambda: square @ square)[0]
+    title = f"2 x rows x features x k a pass, as a share of the float32 peak of {rate / 1e9:.0f} GFLOP/s"
+    header(title, "data", "one pass over all centres (predict)", "the whole fit")
+    for workload in bench_data.FIVE:
+        rows = workload.make()
+        fit, (_, predict) = timed(bench_peers.DKM(rows, start_of(rows, workload.k), ITERATIONS))
+        ideal, one_pass = 2 * rows.size * workload.k / rate, timed(partial(predict, rows))[0]
+        line(shape(workload, rows), f"{ideal / one_pass:.0%}", f"{ideal * (ITERATIONS + 1) / fit:.0%}")
 
 
 def ranks():
@@ -97,6 +111,7 @@ def main():
         "shapes": lambda: same_start("Other shapes", bench_data.SHAPES, bench_peers.EXACT),
         "real": lambda: same_start("Real data", bench_data.REAL + public, bench_peers.EXACT),
         "row": single_row,
+        "peak": peak,
         "ranks": ranks,
         "default": lambda: bench_quality.default_fit(public),
         "known": lambda: bench_quality.known_answers(args.data),

@@ -164,7 +164,7 @@ def _by_register(e: Emitter, instruction: str, *args: Any) -> Any:
 
 
 def _dot_pairs(e: Emitter, sums: Any, a: Any, b: Any) -> Any:
-    if HAS_BYTE_DOT:
+    if HAS_BYTE_DOT and e.result.count >= NATIVE:
         return _by_register(e, "vpdpwssd", sums, a, b)
     count = 2 * e.result.count
     a, b = (
@@ -182,8 +182,8 @@ def dot(e: Emitter, sums: Any, a: Any, b: Any, in_bytes: Any) -> Any:
     A word holds two int16, or `in_bytes` (only with HAS_BYTE_DOT) four uint8 in `a` and four int8 in `b`.
     """
     args = _spread_all(e, (sums, a, b), e.types[:3])
-    pairs = _dot_pairs(e, *args)
-    return e.ir.select(in_bytes, _by_register(e, "vpdpbusd", *args), pairs) if HAS_BYTE_DOT else pairs
+    pairs, has_bytes = _dot_pairs(e, *args), HAS_BYTE_DOT and e.result.count >= NATIVE
+    return e.ir.select(in_bytes, _by_register(e, "vpdpbusd", *args), pairs) if has_bytes else pairs
 
 
 def _interleaving(size: int, side: int) -> list[int]:
@@ -200,17 +200,17 @@ def _interleaving(size: int, side: int) -> list[int]:
 
 @word(lambda source, rows, first, column, target, lane: types.void)
 def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, target: Any, lane: Any) -> None:
-    """target[column + j, lane + i] = source[rows[first + i], column + j], for i and j below NATIVE."""
+    """target[column + j, lane + i] = word column + j of source[rows[first + i]], for i, j below NATIVE."""
 
     def at(position: int, array: Any, *index: Any) -> Any:
         view = e.context.make_array(e.types[position])(e.context, e.ir, array)
         return cgutils.get_item_pointer(e.context, e.ir, e.types[position], view, index)
 
     vector = ir.VectorType(I32, NATIVE).as_pointer()
-    square = []
+    square, item = [], e.ir.mul(column, column.type(32 // e.types[0].dtype.bitwidth))
     for i in range(NATIVE):
         row = e.ir.sext(e.ir.load(at(1, rows, e.ir.add(first, first.type(i)))), first.type)
-        square.append(e.ir.load(e.ir.bitcast(at(0, source, row, column), vector), align=1))
+        square.append(e.ir.load(e.ir.bitcast(at(0, source, row, item), vector), align=1))
     # Interleave words, then pairs, within each 128 bits; then whole 128 bits. Each step is one instruction.
     for apart in (1, 2, 4, 8)[: NATIVE.bit_length() - 1]:
         for i in (i for i in range(NATIVE) if not i & apart):

@@ -101,6 +101,11 @@ def _shrink_to_unit_length(point: Doubles) -> None:
 
 
 @inline
+def shortened(r: Rows, features: int) -> Rows:
+    return Rows(r.raw, r.kind, features, r.item_size, r.ahead, r.anchor, r.scale, r.unit_length, r.weights)
+
+
+@inline
 def request(rows: Rows, row: int) -> None:
     """Start to bring a row from memory, for a fetch soon after. The processor continues a long one."""
     offset = min(len(rows.anchor) * rows.item_size, 512) - 1

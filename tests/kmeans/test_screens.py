@@ -56,7 +56,7 @@ def awkward(kind, random, count, features):
     ),
     count=st.integers(1, 700),
     features=st.sampled_from([1, 2, 3, 8, 17, 40, 131]),
-    k=st.sampled_from([1, 2, 7, 8, 33, 100]),
+    k=st.sampled_from([1, 2, 7, 8, 33, 100, 171]),
     seed=st.integers(0, 1000),
 )
 def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, k, seed):
@@ -103,7 +103,7 @@ def test_bytes_give_way_to_int16_where_they_are_too_coarse():
 
 
 @pytest.mark.parametrize("screen", SCREENS)
-@pytest.mark.parametrize("k", [1, 21, 50])
+@pytest.mark.parametrize("k", [1, 21, 50, 203])
 def test_only_rows_that_are_not_finite_get_no_label(screen, k, monkeypatch):
     monkeypatch.setattr(assign, "choose_screen", screen)
     rows = mixture(300, 20, 4)
