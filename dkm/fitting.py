@@ -5,14 +5,15 @@ from importlib import import_module
 
 import numpy as np
 
-from dkm import chance, labelling
+from dkm import labelling
 from dkm.algorithms import lloyd  # noqa: F401  so that all of k-means is compiled at one go
 from dkm.algorithms.solution import Solution
 from dkm.errors import InputError
 from dkm.journal import SILENT, Journal
 from dkm.model import Fit, Model
 from dkm.params import PRECOMPUTED, Params
-from dkm.points import Points
+from dkm.passes import chance
+from dkm.passes.points import Points
 
 
 def fit(points: Points, params: Params, journal: Journal = SILENT, start: np.ndarray | None = None) -> Fit:

@@ -5,19 +5,19 @@ from types import ModuleType
 
 import numpy as np
 
-from dkm import assign
 from dkm.errors import InputError
 from dkm.kernels import team
 from dkm.kernels.rows import STEP, find_distances
-from dkm.local import NO_LABELS, LocalPoints, pad
 from dkm.model import Model
 from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
+from dkm.passes import assign
+from dkm.passes.local import NO_LABELS, LocalPoints, pad
 from dkm.shard import ArrayShard
 
 
 def for_metric(metric: str) -> ModuleType:
     """The module with `nearest` and `Assignment`. Manhattan's is imported, and so compiled, on demand."""
-    return import_module("dkm.manhattan") if metric == "manhattan" else assign
+    return import_module("dkm.passes.manhattan") if metric == "manhattan" else assign
 
 
 def _padded(model: Model) -> np.ndarray:
@@ -61,7 +61,7 @@ class Labeller:
 
     def memberships(self) -> np.ndarray:
         """Fuzzy ones, a line a row."""
-        from dkm.memberships import memberships
+        from dkm.passes.memberships import memberships
 
         ((_, rows),) = self._local.blocks()
         found = memberships(self._local, rows, self._centres, self._params.fuzziness)

@@ -111,7 +111,7 @@ class Ticks(Journal):
 def iteration_seconds(rows, start, algorithm):
     from dkm import fitting
     from dkm.params import Params
-    from dkm.points import Points
+    from dkm.passes.points import Points
     from dkm.shard import ArrayShard
 
     points, ticks = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", cores()), Ticks()

@@ -11,7 +11,7 @@ from dkm.errors import Stopped
 from dkm.io.checkpoint import checkpointing, identity
 from dkm.journal import Journal
 from dkm.params import ALGORITHMS, Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 FIT = ("fit", "rows.h5", *NOISE_FIT, "-o", "run.h5")

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from dkm import chance, measures
+from dkm.choosing import measures
 from dkm.comm import Comm
-from dkm.points import Points
+from dkm.passes import chance
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 

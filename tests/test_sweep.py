@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from dkm import fitting
+from dkm.choosing.sweep import sweep
 from dkm.comm import Comm
 from dkm.errors import Stopped
 from dkm.journal import SILENT, Journal
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard, Block
-from dkm.sweep import sweep
 
 
 def points_of(rows, metric="euclidean", weights=None):

@@ -5,14 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from dkm import chance, labelling, medoids
+from dkm import labelling
 from dkm.algorithms.pam import on_all_rows
 from dkm.algorithms.solution import Solution
 from dkm.journal import SILENT, Journal
-from dkm.local import pad
+from dkm.medoids import distributed as medoids
 from dkm.params import Params
-from dkm.points import Points
-from dkm.starts import require_sharing
+from dkm.passes import chance
+from dkm.passes.local import pad
+from dkm.passes.points import Points
+from dkm.search.starts import require_sharing
 
 _UNLIMITED = 2**62
 

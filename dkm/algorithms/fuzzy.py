@@ -6,22 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from dkm import chance, exact
 from dkm.algorithms.lloyd import converge
 from dkm.algorithms.solution import Solution
-from dkm.assign import Assignment
 from dkm.journal import Journal
 from dkm.kernels import team
 from dkm.kernels.fuzzy import add_pulls
 from dkm.kernels.moves import find_partners
 from dkm.kernels.totals import TALLY, Ledger
-from dkm.local import add_up, pad, squares_between
-from dkm.memberships import Memberships, batches
 from dkm.model import Fit
 from dkm.params import Params
-from dkm.points import Points
-from dkm.refine import Step
-from dkm.starts import start
+from dkm.passes import chance, exact
+from dkm.passes.assign import Assignment
+from dkm.passes.local import add_up, pad, squares_between
+from dkm.passes.memberships import Memberships, batches
+from dkm.passes.points import Points
+from dkm.search.refine import Step
+from dkm.search.starts import start
 
 _FAINT = 2.0**-24  # a mass below this share of the heaviest row has too few digits in the usual ledger
 _COLLAPSED = 0.2  # standard deviations of a feature within the clusters

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dkm import exact
 from dkm.algorithms.lloyd import lloyd
 from dkm.algorithms.solution import Solution
 from dkm.errors import InputError
 from dkm.journal import SILENT, Journal
-from dkm.local import pad
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes import exact
+from dkm.passes.local import pad
+from dkm.passes.points import Points
 
 
 def genlin(points: Points, params: Params, journal: Journal) -> Solution:

@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from dkm.algorithms.solution import Solution
-from dkm.assign import Assignment
 from dkm.journal import Journal
-from dkm.local import pad, squares_between
 from dkm.model import Fit
 from dkm.params import Params
-from dkm.points import Points
-from dkm.robust import robust_start
-from dkm.starts import random_rows, require_sharing, start
-from dkm.trimming import Trimming
+from dkm.passes.assign import Assignment
+from dkm.passes.local import pad, squares_between
+from dkm.passes.points import Points
+from dkm.search.robust import robust_start
+from dkm.search.starts import random_rows, require_sharing, start
+from dkm.search.trimming import Trimming
 
 
 def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:

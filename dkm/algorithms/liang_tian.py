@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dkm import chance, exact
 from dkm.algorithms.lloyd import converge
 from dkm.algorithms.solution import Solution
-from dkm.assign import Assignment
 from dkm.journal import Journal
-from dkm.local import pad, squares_between
 from dkm.params import Params
-from dkm.points import Points
-from dkm.refine import Step
-from dkm.starts import random_rows, start
+from dkm.passes import chance, exact
+from dkm.passes.assign import Assignment
+from dkm.passes.local import pad, squares_between
+from dkm.passes.points import Points
+from dkm.search.refine import Step
+from dkm.search.starts import random_rows, start
 
 _ROUNDING = 2.0**-50
 

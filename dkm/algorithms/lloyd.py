@@ -8,9 +8,9 @@ import numpy as np
 from dkm.algorithms.solution import Solution
 from dkm.journal import Journal
 from dkm.params import Params
-from dkm.points import Points
-from dkm.refine import Step, Tolerance, iterate
-from dkm.starts import start
+from dkm.passes.points import Points
+from dkm.search.refine import Step, Tolerance, iterate
+from dkm.search.starts import start
 
 
 def lloyd(points: Points, params: Params, journal: Journal) -> Solution:

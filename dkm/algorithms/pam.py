@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from dkm import medoids
 from dkm.algorithms.solution import Solution
 from dkm.errors import InputError
 from dkm.journal import Journal
+from dkm.medoids import distributed as medoids
 from dkm.params import Params
-from dkm.points import Points
-from dkm.starts import require_sharing
+from dkm.passes.points import Points
+from dkm.search.starts import require_sharing
 
 MOST_ROWS, MOST_VALUES = 100_000, 100_000_000
 

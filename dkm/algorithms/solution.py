@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkm.assign import Assignment
 from dkm.model import Fit
+from dkm.passes.assign import Assignment
 
 
 @dataclass

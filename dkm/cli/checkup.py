@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import dkm
-from dkm import chance, fitting
+from dkm import fitting
 from dkm.cli import text
 from dkm.cli.launch import launchers, supervisor
 from dkm.comm import Comm
@@ -27,7 +27,8 @@ from dkm.io.readers.source import reading
 from dkm.io.table import Selection
 from dkm.kernels import build, team
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes import chance
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 _PROBE_BYTES = 1 << 20

@@ -68,13 +68,13 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     from dataclasses import replace
 
     from dkm import metrics
+    from dkm.choosing.comparison import Cell, compare
+    from dkm.choosing.measures import Silhouette
     from dkm.cli import ranking, reading, record, text
     from dkm.cli.progress import Progress
-    from dkm.comparison import Cell, compare
     from dkm.io.output import Output
-    from dkm.measures import Silhouette
     from dkm.model import Fit
-    from dkm.points import Points
+    from dkm.passes.points import Points
 
     def against_classes(fit: Fit) -> dict[str, float]:
         classes = record.classes(fit, table, comm)

@@ -58,7 +58,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     from dkm.cli import reading, record, saving, summary
     from dkm.cli.progress import Progress
     from dkm.io.checkpoint import checkpointing, identity
-    from dkm.points import Points
+    from dkm.passes.points import Points
 
     watch = record.Stopwatch(comm)
     params = options.params(args, k=sweep.largest(args.k), init="auto")  # checks them before reading

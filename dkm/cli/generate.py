@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from dkm.cli.progress import Progress
     from dkm.comm import Comm
+    from dkm.io.mixture import Mixture
     from dkm.io.output import Columns
-    from dkm.mixture import Mixture
 
 EXAMPLES = """\
   dkm generate --rows 1e6 --features 16 -k 64 -o big.h5
@@ -48,8 +48,8 @@ def run(args: argparse.Namespace, argv: list[str]) -> int:
 
 def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     from dkm.cli.progress import Progress
+    from dkm.io.mixture import Mixture
     from dkm.io.paths import HDF5_SUFFIXES, PARQUET_SUFFIXES
-    from dkm.mixture import Mixture
 
     options.require_one_process(comm.size, "generate")
     mixture = Mixture(
@@ -76,8 +76,7 @@ def _names(mixture: Mixture) -> tuple[str, ...]:
 def _write_hdf5(mixture: Mixture, args: argparse.Namespace, progress: Progress) -> None:
     import numpy as np
 
-    from dkm import splitting
-    from dkm.io import sites
+    from dkm.io import sites, splitting
 
     destination = sites.Destination.of(Path(args.output), args.sites, args.replace)
     edges = splitting.even_edges(args.rows, len(destination.paths))

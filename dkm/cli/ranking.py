@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from dkm.choice import MEASURES, silhouette_basis
+from dkm.choosing.comparison import Cell
 from dkm.cli import sweep, text
-from dkm.comparison import Cell
 from dkm.errors import InputError
 from dkm.io import atomic
 from dkm.io.output import Output, check_replaceable

@@ -88,7 +88,7 @@ def _read(args: argparse.Namespace, comm: Comm, threads: int, progress: Progress
 def _divide(table: Table, args: argparse.Namespace) -> tuple[np.ndarray, list[int]]:
     import numpy as np
 
-    from dkm import splitting
+    from dkm.io import splitting
 
     rows = table.shard.rows
     if args.split == "class" and table.classes is not None:

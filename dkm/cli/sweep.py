@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dkm.journal import Journal
     from dkm.model import Fit
     from dkm.params import Params
-    from dkm.points import Points
+    from dkm.passes.points import Points
 
 MOST_KS = 1000
 
@@ -49,7 +49,7 @@ def fit(points: Points, params: Params, ks: int | list[int], journal: Journal) -
         from dkm import fitting
 
         return fitting.fit(points, params, journal), None
-    from dkm.sweep import sweep  # it has kernels of its own, which a plain fit need not compile
+    from dkm.choosing.sweep import sweep  # it has kernels of its own, which a plain fit need not compile
 
     return sweep(points, params, ks, journal)
 

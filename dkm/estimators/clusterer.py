@@ -21,7 +21,7 @@ from dkm.kernels.team import cores
 from dkm.labelling import Labeller
 from dkm.model import Fit
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 # scikit-learn's names for the fields of Params that have one

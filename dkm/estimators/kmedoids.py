@@ -55,7 +55,7 @@ class KMedoids(Clusterer):
         return -weighted_sum(own, sample_weight)
 
     def _look_up(self, X: ArrayLike) -> np.ndarray:
-        from dkm.precomputed import checked
+        from dkm.estimators.precomputed import checked
 
         check_is_fitted(self)
         return checked(self._validate(X, reset=False))[:, self.medoid_indices_].astype(np.float64)
@@ -73,7 +73,7 @@ class KMedoids(Clusterer):
     def _cluster(self, values: np.ndarray, weights: np.ndarray | None, params: Params, ranks: Comm) -> Fit:
         if params.metric != PRECOMPUTED:
             return super()._cluster(values, weights, params, ranks)
-        from dkm import precomputed
+        from dkm.estimators import precomputed
 
         return precomputed.fit(values, weights, params, ranks, self._threads(ranks))
 

@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 
 import dkm
-from dkm import digest
 from dkm.comm import Comm
 from dkm.comm.failure import interruption
 from dkm.errors import DkmError, Stopped
 from dkm.io import atomic
 from dkm.journal import Journal, State
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes import digest
+from dkm.passes.points import Points
 
 Say = Callable[[str], None]
 

@@ -28,8 +28,9 @@ class Sample(NamedTuple):
     @staticmethod
     def of(table: Table, result: Result, comm: Comm, threads: int) -> "Sample":
         """Collective, and whole on rank 0 only."""
-        from dkm import chance, labelling
-        from dkm.local import LocalPoints
+        from dkm import labelling
+        from dkm.passes import chance
+        from dkm.passes.local import LocalPoints
 
         model, frame = result.fit.model, result.fit.model.normalization
         size = min(max(_FEWEST_ROWS, _ROWS_PER_CLUSTER * len(model.centres)), _MOST_ROWS, table.input_rows)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dkm import mixture, splitting
+from dkm.io import mixture, splitting
 
 
 def column(folder, name):

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kmeans_oracles import mixture
 
-from dkm import assign, rounded, screens
 from dkm.comm import Comm
-from dkm.local import LocalPoints, pad
-from dkm.points import Points
+from dkm.passes import assign, rounded, screens
+from dkm.passes.local import LocalPoints, pad
+from dkm.passes.points import Points
 from dkm.shard import ROW_TYPES, ArrayShard
 
 SCREENS = [screens.GridScreen, screens.GroupScreen]

@@ -5,9 +5,11 @@ from kmeans_oracles import mixture
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.preprocessing import scale
 
-from dkm import KMeans, chance, starts
+from dkm import KMeans
 from dkm.comm import Comm
-from dkm.points import Points
+from dkm.passes import chance
+from dkm.passes.points import Points
+from dkm.search import starts
 from dkm.shard import ArrayShard
 
 RANDOM = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from dkm import FuzzyCMeans, KMeans, KMedoids, fitting, load
 from dkm.comm import Comm
 from dkm.journal import Journal
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard, Block
 
 METHODS = ["pam", "clara", "h-kmeans", "fuzzy"]

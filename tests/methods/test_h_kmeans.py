@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 
 from dkm import KMeans
 from dkm.comm import Comm
-from dkm.points import Points
+from dkm.passes.points import Points
+from dkm.search.trimming import Cutoff
 from dkm.shard import ArrayShard
-from dkm.trimming import Cutoff
 
 
 def h_kmeans(k, **options):

@@ -149,7 +149,7 @@ def test_clara_finds_a_small_far_cluster():
 
 
 def test_published_clara_keeps_the_best_of_its_samples_local_optima(monkeypatch):
-    from dkm import medoids
+    from dkm.medoids import distributed as medoids
 
     rows, samples, choose = blobs(600, 3, 4)[0], [], medoids.choose
 

@@ -4,10 +4,12 @@ import kmeans_oracles as oracles
 import numpy as np
 import pytest
 
-from dkm import KMeans, chance, starts
+from dkm import KMeans
 from dkm.comm import Comm
 from dkm.params import NORMALIZATIONS
-from dkm.points import Points
+from dkm.passes import chance
+from dkm.passes.points import Points
+from dkm.search import starts
 from dkm.shard import ArrayShard
 
 

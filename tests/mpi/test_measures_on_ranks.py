@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from dkm.choosing.sweep import sweep
 from dkm.comm import Comm
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
-from dkm.sweep import sweep
 
 
 def mixture(count):

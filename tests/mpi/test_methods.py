@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from dkm import FuzzyCMeans, KMeans, KMedoids, fitting
 from dkm.errors import InputError
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 

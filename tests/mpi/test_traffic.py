@@ -3,7 +3,7 @@ import numpy as np
 from dkm import fitting
 from dkm.comm import wrap
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dkm import exact
 from dkm.kernels import team
 from dkm.kernels.rows import STEP, Rows, fetch_points, find_extremes, find_squares
 from dkm.kernels.totals import Ledger, add_points
+from dkm.passes import exact
 from dkm.shard import ROW_TYPES, Shard
 
 NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)

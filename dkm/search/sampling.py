@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dkm import chance
-from dkm.assign import nearest
 from dkm.kernels.chance import draw_rows
-from dkm.moves import Clustering
-from dkm.points import Points
+from dkm.passes import chance
+from dkm.passes.assign import nearest
+from dkm.passes.points import Points
+from dkm.search.moves import Clustering
 
 
 def uniform_sample(points: Points, size: int, key: int) -> Points:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import chance
 from dkm.journal import SILENT, Journal
 from dkm.kernels.moves import FAR_ALONG, FAR_OUT
-from dkm.local import squares_between
-from dkm.moves import Clustering, cheapest_merges, merge, propose_splits
-from dkm.points import Points
-from dkm.refine import Step, iterate
-from dkm.sampling import telling_sample, uniform_sample
+from dkm.passes import chance
+from dkm.passes.local import squares_between
+from dkm.passes.points import Points
+from dkm.search.moves import Clustering, cheapest_merges, merge, propose_splits
+from dkm.search.refine import Step, iterate
+from dkm.search.sampling import telling_sample, uniform_sample
 
 # Chosen on the sets of scripts/bench_quality.py: the least effort that matches the best of ten runs.
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS_PER_CLUSTER, _SAMPLE_SHARE = 16384, 128, 2000, 1 / 24

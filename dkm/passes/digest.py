@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dkm import chance
 from dkm.kernels.digest import add_hashes
-from dkm.local import LocalPoints
+from dkm.passes import chance
+from dkm.passes.local import LocalPoints
 
 
 def digest(local: LocalPoints, first: int) -> np.ndarray:

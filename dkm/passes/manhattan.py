@@ -5,7 +5,7 @@ import numpy as np
 from dkm.kernels import team
 from dkm.kernels.medoids import label_by_manhattan
 from dkm.kernels.totals import Ledger
-from dkm.local import LocalPoints
+from dkm.passes.local import LocalPoints
 
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
@@ -18,7 +18,7 @@ def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:
 
 
 class Assignment:
-    """As `dkm.assign.Assignment`, but every pass starts afresh."""
+    """As `dkm.passes.assign.Assignment`, but every pass starts afresh."""
 
     def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger) -> None:
         self._local, self._ledger = local, ledger

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import chance, exact
 from dkm.kernels import team
 from dkm.kernels.measures import TILE, add_spreads, find_centre_silhouettes, find_silhouettes
 from dkm.kernels.totals import TALLY
-from dkm.local import squares_between
 from dkm.model import Fit
 from dkm.params import METRICS
-from dkm.points import Points
+from dkm.passes import chance, exact
+from dkm.passes.local import squares_between
+from dkm.passes.points import Points
 
 # The silhouette takes time in the square of its rows, and its centre-based form in proportion.
 _EXACT_ROWS, _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS = 12_000, 5_000, 20, 40_000

@@ -8,11 +8,11 @@ from dkm.comm import Comm
 from dkm.errors import InputError
 from dkm.fitting import seeds
 from dkm.journal import SILENT
+from dkm.medoids.partitioning import partition
+from dkm.medoids.swapping import Swaps
 from dkm.model import Fit, Model
 from dkm.normalize import LARGEST, Normalization
 from dkm.params import PRECOMPUTED, Params
-from dkm.partitioning import partition
-from dkm.swapping import Swaps
 
 _BLOCK = 256  # a square of this side and its mirror image fit the cache
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import chance
 from dkm.journal import Journal
+from dkm.medoids.swapping import Swaps
 from dkm.params import Params
-from dkm.swapping import Swaps
+from dkm.passes import chance
 
 _COOLING_STEPS = 16
 _HEAT = 0.06  # at first, a swap may cost up to this share of a mean cluster's cost

@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 
-from dkm import exact
-from dkm.assign import Assignment
 from dkm.kernels import team
 from dkm.kernels.trimming import BINS, add_far_points, fill_bins, find_central_rows, find_own_squares
-from dkm.local import add_up
-from dkm.points import Points
+from dkm.passes import exact
+from dkm.passes.assign import Assignment
+from dkm.passes.local import add_up
+from dkm.passes.points import Points
 
 _RUN = 4096  # rows that a thread claims at a time
 _LARGEST = sys.float_info.max

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dkm import chance, exact
 from dkm.errors import InputError
 from dkm.journal import Journal
 from dkm.normalize import LARGEST
 from dkm.params import Params
-from dkm.points import Points
-from dkm.search import search
+from dkm.passes import chance, exact
+from dkm.passes.points import Points
+from dkm.search.breathing import search
 
 
 def start(points: Points, params: Params, journal: Journal) -> np.ndarray:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dkm import exact
 from dkm.kernels import team
 from dkm.kernels.totals import Ledger, add_points
-from dkm.local import LocalPoints, add_up
-from dkm.screens import choose_screen
+from dkm.passes import exact
+from dkm.passes.local import LocalPoints, add_up
+from dkm.passes.screens import choose_screen
 
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)

@@ -6,17 +6,17 @@ Each suspicion gives a start, and the one with the lower trimmed inertia is take
 
 import numpy as np
 
-from dkm import chance
-from dkm.assign import Assignment
 from dkm.journal import SILENT, Journal
 from dkm.kernels import team
 from dkm.kernels.rows import find_distances
-from dkm.local import NO_LABELS, cut
-from dkm.points import Points
-from dkm.sampling import uniform_sample
-from dkm.search import search
-from dkm.starts import draw
-from dkm.trimming import Cutoff, Trimming
+from dkm.passes import chance
+from dkm.passes.assign import Assignment
+from dkm.passes.local import NO_LABELS, cut
+from dkm.passes.points import Points
+from dkm.search.breathing import search
+from dkm.search.sampling import uniform_sample
+from dkm.search.starts import draw
+from dkm.search.trimming import Cutoff, Trimming
 
 _LANDMARKS = 768
 _STEPS = 10

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import chance, exact
 from dkm.kernels import team
 from dkm.kernels.moves import FAR_OUT, PLANE, TAIL_BITS, add_parts, find_partners
 from dkm.kernels.totals import Ledger
-from dkm.local import squares_between
-from dkm.points import Points
+from dkm.passes import chance, exact
+from dkm.passes.local import squares_between
+from dkm.passes.points import Points
 
 
 class Clustering(NamedTuple):

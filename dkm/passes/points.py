@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dkm import exact
 from dkm.comm import Comm
 from dkm.errors import InputError
 from dkm.kernels.totals import TALLY, Ledger, add_errors, add_errors_with
-from dkm.local import NO_LABELS, NO_NUMBERS, LocalPoints, merge_extremes, pad
 from dkm.normalize import Normalization, normalization
+from dkm.passes import exact
+from dkm.passes.local import NO_LABELS, NO_NUMBERS, LocalPoints, merge_extremes, pad
 from dkm.shard import ArrayShard, Shard
 
 HEAVIEST, LIGHTEST = 1e30, 1e-30  # the limits of the largest weight

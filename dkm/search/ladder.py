@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import chance
 from dkm.journal import Chapter, Journal
-from dkm.moves import Clustering, merge
-from dkm.points import Points
-from dkm.search import appraise, breathe, grow, sample_for
+from dkm.passes import chance
+from dkm.passes.points import Points
+from dkm.search.breathing import appraise, breathe, grow, sample_for
+from dkm.search.moves import Clustering, merge
 
 # For a rung to settle: the most iterations, and the share of the inertia below which a gain ends them.
 _STEPS, _ENOUGH = 30, 3e-5

@@ -10,8 +10,8 @@ from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import PANEL, TILE
 from dkm.kernels.totals import Ledger
-from dkm.local import LocalPoints
-from dkm.rounded import Lines, Tiles, allowance
+from dkm.passes.local import LocalPoints
+from dkm.passes.rounded import Lines, Tiles, allowance
 from dkm.shard import ArrayShard
 
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay

@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import fitting, measures
-from dkm.assign import Assignment
+from dkm import fitting
 from dkm.choice import Sweep
+from dkm.choosing import measures
 from dkm.errors import InputError
 from dkm.journal import SILENT, Chapter, Journal
-from dkm.ladder import ladder
-from dkm.local import squares_between
 from dkm.model import Fit
 from dkm.params import Params
-from dkm.points import Points
-from dkm.search import grow
+from dkm.passes.assign import Assignment
+from dkm.passes.local import squares_between
+from dkm.passes.points import Points
+from dkm.search.breathing import grow
+from dkm.search.ladder import ladder
 
 _LEAST_SQUARES = ("lloyd", "liang-tian", "genlin")  # the methods that minimize the inertia
 _OWN_START = np.empty(0)  # leaves the start to the method

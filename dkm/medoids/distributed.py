@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm import exact
 from dkm.journal import Journal
 from dkm.kernels.chance import draw_rows
 from dkm.kernels.medoids import add_distances
 from dkm.kernels.totals import TALLY
-from dkm.local import NO_NUMBERS, pad
+from dkm.medoids.partitioning import Partition, partition
+from dkm.medoids.swapping import Swaps
 from dkm.model import Fit
 from dkm.params import METRICS, Params
-from dkm.partitioning import Partition, partition
-from dkm.points import Points
-from dkm.starts import given, random_numbers
-from dkm.swapping import Swaps
+from dkm.passes import exact
+from dkm.passes.local import NO_NUMBERS, pad
+from dkm.passes.points import Points
+from dkm.search.starts import given, random_numbers
 
 
 class Pool(NamedTuple):

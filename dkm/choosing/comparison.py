@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dkm import fitting, measures
+from dkm import fitting
+from dkm.choosing import measures
 from dkm.errors import InputError
 from dkm.journal import Chapter, Journal
 from dkm.model import Fit
 from dkm.params import Params
-from dkm.points import Points
+from dkm.passes.points import Points
 
 Figures = dict[str, float]
 

@@ -13,7 +13,7 @@ from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
 from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import TILE
-from dkm.local import LocalPoints, cut, pad
+from dkm.passes.local import LocalPoints, cut, pad
 from dkm.shard import ROW_TYPES, ArrayShard
 
 _SPARE_BYTES = 1 << 25

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.assign import Assignment
-from dkm.local import LocalPoints, squares_between
-from dkm.points import Points
+from dkm.passes.assign import Assignment
+from dkm.passes.local import LocalPoints, squares_between
+from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dkm.digest import digest
 from dkm.kernels import team
 from dkm.kernels.fuzzy import BATCH, LINE, Batch, find_memberships
 from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned
-from dkm.local import LocalPoints, cut
+from dkm.passes.digest import digest
+from dkm.passes.local import LocalPoints, cut
 
 
 def batches(local: LocalPoints, k: int, rows: int) -> list[Batch]:

@@ -1,0 +1,1 @@
+"""Choosing k, a normalization or a method, by measuring the clusters."""

@@ -1,0 +1,1 @@
+"""What PAM and CLARA share."""

@@ -1,0 +1,1 @@
+"""Finding centres: Lloyd's iteration, and the starts that it runs from."""
