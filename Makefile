@@ -29,7 +29,7 @@ test-kill: $(VENV)/with-dkm
 
 # Left set, these two variables would hold the peers to an old BLAS kernel.
 bench: $(VENV)/with-bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench.py $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench.py $(ARGS) $(if $(DATA),--data $(DATA))
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python scripts/bench_methods.py $(if $(DATA),--data $(DATA))
 
 # DATA holds the UCI files. OUT=docs renews docs/experiments.md.

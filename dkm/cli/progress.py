@@ -48,6 +48,7 @@ class Progress(Journal):
             print(message, file=sys.stderr, flush=True)
 
     def announce_compiling(self) -> None:
+        from dkm import fitting  # noqa: F401  so that all of k-means is compiled at one go
         from dkm.kernels import build
 
         def announce() -> None:

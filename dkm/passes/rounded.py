@@ -53,11 +53,11 @@ class Rounded:
 
 
 def allowance(local: LocalPoints, rows: Rows, other_bytes: int) -> float:
-    """The shard's spare room and 8 bytes a row, less the screen's other bytes a row."""
+    """The shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
     if not isinstance(local.shard, ArrayShard):
         return 0
     return (
-        local.rows * (rows.raw.shape[1] * local.shard.spare + 8 - other_bytes) + _SPARE_BYTES
+        local.rows * (rows.raw.shape[1] * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
         if local.shard.spare
         else 0
     )
