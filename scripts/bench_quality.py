@@ -16,7 +16,7 @@ SETS = [
     Workload("mixture", 10, lambda: data.mixture(20_000, 10, 10)),
     Workload("mixture", 100, lambda: data.mixture(50_000, 64, 100)),
     Workload("mixture", 8, lambda: data.mixture(500_000, 3, 8)),
-    Workload("mixture", 64, lambda: data.mixture(500_000, 16, 64)),
+    Workload("mixture", 32, lambda: data.mixture(500_000, 16, 32, apart=1.5)),
     Workload("blobs", 5, lambda: data.blobs(20_000, 8, 5)),
     Workload("blobs", 20, lambda: data.blobs(500_000, 32, 20)),
     Workload("uniform noise", 20, lambda: data.uniform(100_000, 5)),
