@@ -20,9 +20,11 @@ from dkm.search.sampling import telling_sample, uniform_sample
 
 # Chosen on the sets of scripts/bench_quality.py: the least effort that matches the best of ten runs.
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS_PER_CLUSTER, _SAMPLE_SHARE = 16384, 128, 2000, 1 / 24
+_AMPLE_ROWS, _AMPLE_ROWS_PER_CLUSTER = 24576, 1024
 _STEPS_AFTER_SPLIT, _STEPS_AFTER_MERGE, _MOMENTUM = 4, 20, 0.7
 _SETTLED, _PROGRESS = 2.5e-5, 3e-4  # shares of the inertia: for a step, and for a breath
 _BREATHS_PER_PROPOSAL = 3
+_PATIENCE_ON_A_SAMPLE = 8  # more failures, which cost little beside the passes over all rows
 _HOPELESS = 16  # when the cheapest merge costs this many times the best split's gain
 _HORIZON = 12  # steps within which a challenger must be set to catch up
 
@@ -40,7 +42,8 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
         best, mood = appraise(sample, state["centres"], 1, 0), Mood(*state["mood"].tolist())
     else:
         best, mood = _first_breath(sample, grow(sample, centres, k, seed, journal))
-    breaths = _breaths(sample, best, mood, seed)
+    patience = _patience(sample.count, k) + _PATIENCE_ON_A_SAMPLE * (sample is not points)
+    breaths = _breaths(sample, best, mood, seed, patience)
     for best, mood in breaths:
         journal.keep(stage, centres=best.labelled_by, mood=np.array(mood))
         journal.tick("searching", mood.breaths)
@@ -50,7 +53,7 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
 def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Points, np.ndarray]:
     """The points to search for k clusters in, and centres to grow from: one, or a pilot sample's k."""
     share = min(int(points.count * _SAMPLE_SHARE), _MOST_ROWS_PER_CLUSTER * k)
-    size = max(_SAMPLE_ROWS, _ROWS_PER_CLUSTER * k, share)
+    size = max(_SAMPLE_ROWS, min(_AMPLE_ROWS_PER_CLUSTER * k, _AMPLE_ROWS), _ROWS_PER_CLUSTER * k, share)
     if points.count <= size // 2:
         return points, points.mean
     pilot = uniform_sample(points, size // 4, chance.key(seed, "pilot"))
@@ -81,7 +84,7 @@ def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journa
 
 def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Clustering:
     best, mood = _first_breath(points, best)
-    for latest, now in _breaths(points, best, mood, seed):
+    for latest, now in _breaths(points, best, mood, seed, _patience(points.count, len(best.centres))):
         best = latest
         journal.tick("searching", now.breaths)
     return best
@@ -99,9 +102,11 @@ def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
     return appraise(points, grown.centres, _STEPS_AFTER_MERGE, _SETTLED * grown.inertia), mood
 
 
-def _breaths(points: Points, best: Clustering, mood: Mood, seed: int) -> Iterator[tuple[Clustering, Mood]]:
+def _breaths(
+    points: Points, best: Clustering, mood: Mood, seed: int, patience: int
+) -> Iterator[tuple[Clustering, Mood]]:
     (breaths, depth, failures), k, threads = mood, len(best.centres), points.local.threads
-    patience, proposed_for = _patience(points.count, k), None
+    proposed_for = None
     while k > 1 and best.inertia > 0 and failures < patience and breaths < 32 + patience:
         if proposed_for is not best or breaths % _BREATHS_PER_PROPOSAL == 0:
             turn = breaths // _BREATHS_PER_PROPOSAL
