@@ -85,10 +85,10 @@ def single_row():
 
 
 def peak():
-    """A large matrix product shows the float32 peak."""
+    """A large matrix product is near the float32 peak."""
     square = np.ones((4096, 4096), np.float32)
     rate = 2 * 4096**3 / timed(lambda: square @ square)[0]
-    title = f"2 x rows x features x k a pass, as a share of the float32 peak of {rate / 1e9:.0f} GFLOP/s"
+    title = f"2 x rows x features x k a pass, over NumPy's float32 product at {rate / 1e9:.0f} GFLOP/s"
     header(title, "data", "one pass over all centres (predict)", "the whole fit")
     for workload in bench_data.FIVE:
         rows = workload.make()

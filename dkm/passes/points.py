@@ -106,6 +106,8 @@ class Points:
         used = np.r_[np.tile(self.reach > 0, limbs), np.ones(TALLY, bool)]
         if ledger is None and self.weight_range == (1, 1):
             used[1 - TALLY : -1] = False
+        if used.mean() > 0.95:  # picking them out would take longer than sending the rest
+            return self.comm.sum(totals)
         pooled = np.zeros_like(totals)
         pooled[:, used] = self.comm.sum(totals.compress(used, axis=1))
         return pooled
@@ -119,6 +121,8 @@ class Points:
 
     def masses(self, totals: np.ndarray) -> np.ndarray:
         """As from `means`, but the sums stay off the network."""
+        if used.mean() > 0.95:  # picking them out would take longer than sending the rest
+            return self.comm.sum(totals)
         pooled = np.zeros_like(totals)
         pooled[:, -TALLY:] = self.comm.sum(totals[:, -TALLY:])
         return exact.means(pooled, self.ledger, np.zeros((len(totals), self.local.width)))[1]
