@@ -121,8 +121,6 @@ class Points:
 
     def masses(self, totals: np.ndarray) -> np.ndarray:
         """As from `means`, but the sums stay off the network."""
-        if used.mean() > 0.95:  # picking them out would take longer than sending the rest
-            return self.comm.sum(totals)
         pooled = np.zeros_like(totals)
         pooled[:, -TALLY:] = self.comm.sum(totals[:, -TALLY:])
         return exact.means(pooled, self.ledger, np.zeros((len(totals), self.local.width)))[1]

@@ -92,7 +92,7 @@ def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Cl
 
 def _patience(rows: int, k: int) -> int:
     """How many failures in a row end the search. Small inputs can try many optima cheaply."""
-    return max(min(8, k + 1), min(rows * k // 75, 80_000 // rows, 40))
+    return max(min(8, k + 1), min(rows * k // 100, 80_000 // rows, 40))
 
 
 def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
