@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import jinja2
+import psutil
 from experiments import network, outliers, regions, uci
 
 
@@ -30,7 +31,7 @@ def main() -> None:
         "regions": ({4}, lambda: regions.run(data, images)),
         "outliers": ({5}, outliers.run),
     }
-    found, load = {}, os.getloadavg()[0]
+    found, busy = {}, psutil.cpu_percent(interval=1) > 40
     for name, (numbers, run) in experiments.items():
         if numbers & set(args.only):
             print(f"Experiment {' and '.join(map(str, sorted(numbers)))}", file=sys.stderr, flush=True)
@@ -41,9 +42,7 @@ def main() -> None:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    page = templates.get_template("page.md.jinja").render(
-        found, machine=machine(), busy=load >= (os.cpu_count() or 1)
-    )
+    page = templates.get_template("page.md.jinja").render(found, machine=machine(), busy=busy)
     (args.output / "experiments.md").write_text(page, "utf-8")
     print(f"{page}\nWrote {args.output / 'experiments.md'}")
 
