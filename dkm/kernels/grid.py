@@ -50,7 +50,6 @@ from dkm.kernels.totals import Ledger, transfer
 RADIUS = 32000.0  # steps; half a squared distance then fits int32, up to a million features
 NEVER = 2**31 - 1  # above every score
 MOVED = 1 << 30  # marks the label of a centre that lies outside the ball
-MANY = 160  # centres, from which it pays to rank panels first and then look into each row's best
 TAG, LIMIT = range(2)  # the lines of `lanes`
 AGENDA = 2 * RUN  # worked off when longer; one more tile can add TILE x (k + 2)
 _ROUNDER = 1.5 * 2.0**52
@@ -70,7 +69,7 @@ class GridCentres(NamedTuple):
 
 class GridScratch(NamedTuple):
     point: Doubles
-    scores: Ints2  # (centre, row), for fewer than MANY
+    scores: Ints2  # (centre, row); empty to rank panels first, and then look into each row's best
     lanes: Ints2
     agenda: Ints
 
@@ -192,7 +191,7 @@ def _screen(
         norms = dot(norms, load(tile, (w, 0), TILE), load(tile, (w, 0), TILE), False)
         prefetch(tiles, (number + 1 + 16 // len(tile), w, 0))
         prefetch(tiles, (number + 1 + 16 // len(tile), w, TILE // 2))
-    by_panels, never = len(centres.exact) >= MANY, splat(np.int32(NEVER), TILE)
+    by_panels, never = not len(scores), splat(np.int32(NEVER), TILE)
     leaders = never, never, splat(np.int32(0), TILE)
     best, second, tag = (
         _rank_panels(tile, centres, leaders) if by_panels else _rank_centres(tile, centres, leaders, scores)
@@ -215,15 +214,21 @@ def _screen(
 
 @inline
 def _list_rivals(
-    tile: Ints2, lanes: Ints2, lane: int, outside: bool, centres: GridCentres, rivals: Ints
+    tile: Ints2, scratch: GridScratch, lane: int, outside: bool, centres: GridCentres, rivals: Ints
 ) -> int:
     """List the centres that have a chance, and return their count."""
-    limit, count = np.int32(NEVER) if outside or lanes[TAG, lane] >= MOVED else lanes[LIMIT, lane], 0
+    lanes, count = scratch.lanes, 0
+    limit = np.int32(NEVER) if outside or lanes[TAG, lane] >= MOVED else lanes[LIMIT, lane]
+    if len(scratch.scores):
+        for centre in range(unsigned(len(centres.exact))):
+            rivals[unsigned(count)] = centre
+            count += scratch.scores[centre, unsigned(lane)] <= limit
+        return count
     for panel in range(len(centres.panels)):
         close = _within(tile, lane, centres, panel, limit)
         while close:
-            rivals[count] = centre = panel * PANEL + lowest_bit(close)
-            count += centre < len(centres.exact)
+            rivals[count] = rival = panel * PANEL + lowest_bit(close)
+            count += rival < len(centres.exact)
             close &= close - 1
     return count
 
@@ -291,7 +296,7 @@ def label_on_grid(
                 agenda[end], agenda[end + 1] = first + lane - start, ~lanes[TAG, lane]
                 if doubtful >> lane & 1:
                     tile, beyond = tiles[first // TILE], outside >> lane & 1 != 0
-                    agenda[end + 1] = _list_rivals(tile, lanes, lane, beyond, centres, agenda[end + 2 :])
+                    agenda[end + 1] = _list_rivals(tile, scratch, lane, beyond, centres, agenda[end + 2 :])
                     end += agenda[end + 1]
                 end += 2
             if end > AGENDA or first + TILE >= stop:

@@ -39,6 +39,8 @@ class _Room(NamedTuple):
 class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         self._local, slots = local, round_up(len(centres), PANEL)
+        # A second look at each row's best panel takes time in proportion to the features.
+        by_panels = len(centres) >= max(160, 16 * local.features)
         self._line = np.empty(local.width, np.int16)
         self._coded = (
             np.zeros((slots // PANEL, -(-local.features // 2), PANEL), np.int32),
@@ -48,7 +50,7 @@ class GridScreen:
         self.scratch = [
             grid.GridScratch(
                 local.room(),
-                aligned((min(slots, grid.MANY), TILE), np.int32),
+                aligned((0 if by_panels else slots, TILE), np.int32),
                 aligned((2, TILE), np.int32),
                 np.empty(grid.AGENDA + TILE * (slots + 3), np.int32),
             )
