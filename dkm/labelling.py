@@ -11,7 +11,7 @@ from dkm.kernels.rows import STEP, find_distances
 from dkm.model import Model
 from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
 from dkm.passes import assign
-from dkm.passes.local import NO_LABELS, LocalPoints, pad
+from dkm.passes.local import NO_LABELS, LocalPoints, as_rows, pad
 from dkm.shard import ArrayShard
 
 
@@ -31,9 +31,8 @@ class Labeller:
         frame, self._params = model.normalization, model.params
         if model.params.metric == PRECOMPUTED:
             raise InputError("this model was fitted to precomputed dissimilarities: use dkm.load in Python")
-        self._local = LocalPoints(
-            ArrayShard(values, spare=0), frame.anchor, frame.scale, model.params.metric == "cosine", threads
-        )
+        shard = ArrayShard(as_rows(values, threads), spare=0)
+        self._local = LocalPoints(shard, frame.anchor, frame.scale, model.params.metric == "cosine", threads)
         self._centres = _padded(model)
 
     def labels(self) -> np.ndarray:

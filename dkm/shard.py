@@ -10,6 +10,11 @@ from numpy.typing import DTypeLike
 ROW_TYPES = tuple(np.dtype(code) for code in ("f4", "f8", "u1", "i1", "u2", "i2", "i4", "i8"))
 
 
+def row_type(values: np.ndarray) -> np.dtype:
+    dtype = values.dtype.newbyteorder("=")
+    return dtype if dtype in ROW_TYPES else np.dtype(np.float64)
+
+
 class Block(NamedTuple):
     start: int  # the shard's number for the first row
     values: np.ndarray  # rows x features, C order, one of ROW_TYPES; valid until the next block
@@ -23,7 +28,8 @@ class Block(NamedTuple):
 class Shard(Protocol):
     rows: int
     features: int
-    resident: bool  # one block that stays in memory, with room for half its size again
+    resident: bool  # one block that stays in memory
+    spare: float  # a fit may keep a rounded copy of up to this many times its size
 
     def blocks(self) -> Iterator[Block]: ...
 
@@ -32,13 +38,12 @@ class Shard(Protocol):
 
 
 class ArrayShard:
-    """Rows that are in memory already. A fit may keep a rounded copy of up to `spare` times their size."""
+    """Rows that are in memory already."""
 
     resident = True
 
     def __init__(self, values: np.ndarray, weights: np.ndarray | None = None, spare: float = 0.5) -> None:
-        dtype = values.dtype.newbyteorder("=")
-        values = np.ascontiguousarray(values, dtype if dtype in ROW_TYPES else np.float64)
+        values = np.ascontiguousarray(values, row_type(values))
         (self.rows, self.features), self.spare = values.shape, spare
         self._block = Block(0, values, None if weights is None else np.ascontiguousarray(weights, np.float64))
 

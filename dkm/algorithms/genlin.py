@@ -37,7 +37,7 @@ def _first_level(site: Points, params: Params) -> tuple[np.ndarray, np.ndarray, 
     init = params.init if isinstance(params.init, str) or k == params.k else "auto"
     solution = lloyd(site, replace(params, k=k, init=init), SILENT)
     assert solution.assignment
-    masses = exact.means(solution.assignment.update(solution.centres), site.ledger, solution.centres)[1]
+    masses = exact.means(solution.assignment.update(solution.centres), site.ledger, solution.centres, 1)[1]
     return solution.centres[masses > 0, :features], masses[masses > 0], solution.converged
 
 

@@ -33,7 +33,7 @@ def _steps(points: Points, centres: np.ndarray, params: Params) -> Iterator[Step
     assignment, features = Assignment(points.local, centres, points.ledger), points.local.features
     while True:
         totals = assignment.update(centres)
-        means, masses = exact.means(totals, points.ledger, centres)
+        means, masses = exact.means(totals, points.ledger, centres, points.local.threads)
         # (sum + old centre) / (count + 1), so that no cluster is empty. The 1 is a row's mean weight.
         one_row = masses.sum() / max(points.local.rows, 1) or np.nan
         own = means + (centres - means) * (one_row / (masses + one_row))[:, None]

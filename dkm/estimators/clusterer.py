@@ -21,6 +21,7 @@ from dkm.kernels.team import cores
 from dkm.labelling import Labeller
 from dkm.model import Fit
 from dkm.params import Params
+from dkm.passes.local import as_rows
 from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
@@ -71,7 +72,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         )
 
     def _cluster(self, values: np.ndarray, weights: np.ndarray | None, params: Params, ranks: Comm) -> Fit:
-        shard, threads = ArrayShard(values, weights, spare=2), self._threads(ranks)
+        threads = self._threads(ranks)
+        shard = ArrayShard(as_rows(values, threads), weights, spare=2)
         return fitting.fit(Points.of(shard, ranks, params.normalize, params.metric, threads), params)
 
     def _adopt(self, fit: Fit, stored: Any = None) -> None:

@@ -86,7 +86,7 @@ def _mapped(file: IO[bytes], offset: int, shape: tuple[int, int], dtype: np.dtyp
 
 
 class StreamShard:
-    resident = False
+    resident, spare = False, 0.0
 
     def __init__(self, features: int, dtype: np.dtype, block_rows: int, spare_bytes: int) -> None:
         self.rows, self.features = 0, features

@@ -15,11 +15,13 @@ from dkm.kernels.build import (
     Floats2,
     Ints,
     Ints2,
+    Ints3,
     Longs,
     Longs2,
     inline,
     kernel,
 )
+from dkm.kernels.changes import copy, follow_labels
 from dkm.kernels.floors import (
     FACTS,
     FAR,
@@ -28,7 +30,7 @@ from dkm.kernels.floors import (
     floor_under,
     lower_ceiling,
 )
-from dkm.kernels.groups import DOWN, SLOT, UP, Groups, scan
+from dkm.kernels.groups import DOWN, SLOT, TILE, UP, Groups, scan
 from dkm.kernels.lanes import (
     bits,
     claims,
@@ -44,9 +46,9 @@ from dkm.kernels.lanes import (
     total,
     unsigned,
 )
-from dkm.kernels.rows import STEP, Rows, fetch, fetch_before, square, weight
-from dkm.kernels.tiles import TILE, gather_tile
-from dkm.kernels.totals import Ledger, transfer
+from dkm.kernels.rows import STEP, Rows, fetch, fetch_before, square
+from dkm.kernels.tiles import gather_tile
+from dkm.kernels.totals import Ledger
 
 CEILING = SLOT + 1  # one more fact of an active row: the lowest ceiling yet
 MOST_CANDIDATES = 16
@@ -69,12 +71,13 @@ class GroupScratch(NamedTuple):
     point: Doubles
     facts: Floats2  # (line, fact)
     fact_words: Ints2  # the same memory
-    tile: Ints2
+    tiles: Ints3  # one for any rows, and then those of all active rows
     tile_facts: Floats2
     tile_fact_words: Ints2
     floors: Floats2  # (slot in the group, lane)
     active: Ints  # lines whose bounds cross
     listed: Ints  # those of them that need the step at hand
+    before: Ints  # the labels of the pass before
     counts: Ints  # of each line's candidates
     candidates: Ints2  # (line, number) -> slot
     candidate_floors: Floats2
@@ -197,21 +200,34 @@ def _contest(
 
 @inline
 def _visit(
-    rows: Rows, first: int, groups: Groups, group: int, run: Piece, loose: int, scratch: GroupScratch
-) -> None:
-    """Scan a group for the rows that need it, a tile at a time."""
-    listed, results, needed = scratch.listed, scratch.tile_facts, 0
+    rows: Rows,
+    first: int,
+    groups: Groups,
+    group: int,
+    run: Piece,
+    loose: int,
+    laid_out: bool,
+    scratch: GroupScratch,
+) -> bool:
+    """Scan a group for the rows that need it, a tile at a time.
+
+    If nearly all active rows do, all go, in tiles that serve later groups too. Returns whether those exist.
+    """
+    results, needed = scratch.tile_facts, 0
     for line in scratch.active[:loose]:
-        listed[needed] = line
+        scratch.listed[needed] = line
         needed += run.lower[unsigned(line), group] <= run.upper[unsigned(line)]
+    everyone = 5 * needed > 4 * loose
+    listed, needed = (scratch.active, loose) if everyone else (scratch.listed, needed)
     scratch.work[0] += needed
     for start in range(0, needed, TILE):
-        present = min(TILE, needed - start)
+        present, tile = min(TILE, needed - start), scratch.tiles[1 + start // TILE if everyone else 0]
         for lane in range(present, TILE):
             listed[start + lane] = listed[start]
-        gather_tile(run.codes, listed, start, run.codes.shape[1], scratch.tile)
+        if not (everyone and laid_out):
+            gather_tile(run.codes, listed, start, run.codes.shape[1], tile)
         gather_tile(scratch.fact_words, listed, start, signed(CEILING + 1), scratch.tile_fact_words)
-        least, second, best = scan(groups, group, scratch.tile, scratch.tile_facts, scratch.floors)
+        least, second, best = scan(groups, group, tile, scratch.tile_facts, scratch.floors)
         contested = bits(least <= load(scratch.tile_facts, (CEILING, 0), TILE)) & ((1 << present) - 1)
         store(results, (_BOUND, 0), (sqrt(maximum(least, 0)) * DOWN, second, best))
         for lane in range(present):
@@ -221,6 +237,7 @@ def _visit(
             contested &= contested - 1
             line = signed(listed[start + lane])
             _contest(rows, first + line, groups, group, run, line, lane, scratch)
+    return laid_out or everyone
 
 
 @kernel
@@ -236,7 +253,7 @@ def label_by_groups(
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
     active, listed, group_count = scratch.active, scratch.listed, groups.homes[-1] + 1
-    for first, last in claims(turn, len(piece.labels), len(active)):
+    for first, last in claims(turn, len(piece.labels), len(scratch.counts)):
         at = slice(first, last)
         run = Piece(piece.codes[at], piece.facts[at], piece.labels[at], piece.upper[at], piece.lower[at])
         for line in range(last - first if fresh else 0):
@@ -245,20 +262,25 @@ def label_by_groups(
                 run.lower[line, group] = 0 if group < group_count else np.inf
         loose = last - first if fresh else _loosen(groups, run, active)
         _enter(groups, run, fresh, loose, scratch)
+        laid_out = False
         for group in range(group_count):
-            _visit(rows, first, groups, group, run, loose, scratch)
+            laid_out = _visit(rows, first, groups, group, run, loose, laid_out, scratch)
 
-        challenged = 0
+        challenged = doubtful = 0
         for line in active[:loose]:
-            listed[challenged], leader = line, groups.members[scratch.candidates[line, 0]]
+            active[challenged], leader = line, groups.members[scratch.candidates[line, 0]]
             challenged += (scratch.counts[line] != 1) | (leader != run.labels[line])
-        for number in range(challenged):
-            line, upcoming = signed(listed[number]), listed[min(number + 2, challenged - 1)]
-            measure, before = _is_open(line, scratch), signed(run.labels[line])
-            if measure or len(totals):
+        for line in active[:challenged]:
+            listed[doubtful] = line
+            doubtful += _is_open(signed(line), scratch)
+        before, measured = scratch.before[: 0 if fresh else last - first], 0
+        copy(run.labels, before)
+        for line in active[:challenged]:
+            measure = measured < doubtful and listed[measured] == line
+            if measure:
+                upcoming, measured = listed[min(measured + 2, doubtful - 1)], measured + 1
                 fetch_before(rows, first + line, scratch.point, first + upcoming)
-            _settle(groups, run, line, measure, scratch)
+            _settle(groups, run, signed(line), measure, scratch)
             label = groups.members[scratch.candidates[line, 0]] if scratch.counts[line] else -1
             run.labels[line], run.upper[line] = label, np.sqrt(scratch.facts[line, CEILING]) * UP
-            if len(totals) and label != before:
-                transfer(scratch.point, weight(rows, first + line), before, label, ledger, totals)
+        follow_labels(rows, first, before, run.labels, listed, ledger, totals, scratch.point)

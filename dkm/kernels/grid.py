@@ -1,9 +1,9 @@
 """The screen for few features or few centres: every row against every centre, on one int16 grid.
 
-Rounding moves a point by at most sqrt(d) / 2 steps, and distances between grid points are exact integers.
-So a true distance lies within sqrt(d) steps of the grid's, and only a row whose two nearest centres are
-within twice that of each other needs float64. A centre outside the ball that the grid covers is moved onto
-it, which can only shorten its distance to a row inside. A row outside is labelled in float64 alone.
+Distances between grid points are exact integers, and rounding moves a row by at most sqrt(d) / 2 steps. With
+what it moves a centre, that bounds the error e of a distance, and only a row whose two nearest centres are
+within 2e of each other needs float64. A centre outside the ball that the grid covers is moved onto it, which
+can only shorten its distance to a row inside. A row outside is labelled in float64 alone.
 """
 
 from typing import NamedTuple
@@ -13,202 +13,161 @@ import numpy as np
 from dkm.kernels.build import (
     Doubles,
     Doubles2,
+    Floats,
     Ints,
     Ints2,
     Ints3,
     Longs,
     Longs2,
     Shorts,
-    Shorts2,
     inline,
     kernel,
 )
+from dkm.kernels.changes import copy, follow_labels
 from dkm.kernels.lanes import (
     Vector,
     bits,
     cast,
     claims,
     dot,
+    dot_each,
     load,
     lowest_bit,
     maximum,
     minimum,
+    minimum_of,
     on_stack,
     prefetch,
     reinterpret,
     signed,
     splat,
-    sqrt,
+    splat_each,
     store,
+    total,
     unsigned,
     where,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, request, shortened, square, weight
-from dkm.kernels.tiles import PANEL, TILE, add_word, begin, gather_tile
-from dkm.kernels.totals import Ledger, transfer
+from dkm.kernels.rows import RUN, STEP, Rows, fetch, request, square
+from dkm.kernels.snapping import RADIUS, TILE, Grid, Tiles, Workbench, fill_tile, snap
+from dkm.kernels.tiles import PANEL, SUMS
+from dkm.kernels.totals import Ledger
 
-RADIUS = 32000.0  # steps; half a squared distance then fits int32, up to a million features
 NEVER = 2**31 - 1  # above every score
-MOVED = 1 << 30  # marks the label of a centre that lies outside the ball
-TAG, LIMIT = range(2)  # the lines of `lanes`
-AGENDA = 2 * RUN  # worked off when longer; one more tile can add TILE x (k + 2)
-_ROUNDER = 1.5 * 2.0**52
-
-
-class Grid(NamedTuple):
-    origin: Doubles
-    steps: float  # per unit of distance
+AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
+_AT_ONCE = SUMS // TILE  # centres
+_HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
 
 
 class GridCentres(NamedTuple):
+    """A `line` of scores is a centre's, or `by_panels` the best of a panel's."""
+
     exact: Doubles2
     panels: Ints3  # negated
     halves: Ints  # |c|^2 / 2, so that a score is (|x - c|^2 - |x|^2) / 2
-    tags: Ints  # the label, with MOVED
+    moved: Ints  # 1 for a centre that lies outside the ball
+    marks: Floats  # the count of lines plus each one's number, so that a sum of marks tells one from several
+    by_panels: bool
 
 
 class GridScratch(NamedTuple):
     point: Doubles
-    scores: Ints2  # (centre, row); empty to rank panels first, and then look into each row's best
-    lanes: Ints2
+    scores: Ints2  # (line, row)
+    limits: Ints  # by row of the tile: the score under which a centre has a chance
+    found: Ints  # the labels of a run of rows
+    changed: Ints
     agenda: Ints
-
-
-@inline
-def _snap(point: Doubles, origin: Doubles, steps: float, codes: Shorts) -> None:
-    """Round a point to the grid, or if it lies beyond or is NaN, to the grid's edge."""
-    f = 0
-    while f < len(point):
-        place = (load(point, f, STEP) - load(origin, f, STEP)) * steps
-        place = maximum(minimum(place, 32767), -32767)
-        store(codes, f, cast(reinterpret(place + _ROUNDER, np.int64), np.int16))
-        f += STEP
+    bench: Workbench
 
 
 @kernel
-def code_grid_centres(grid: Grid, centres: GridCentres, codes: Shorts) -> None:
+def code_grid_centres(origin: Doubles, steps: float, centres: GridCentres, codes: Shorts) -> float:
+    """Returns by how many steps the rounding has moved a centre at most."""
+    worst = 0.0
     for centre in range(len(centres.exact)):
-        distance = np.sqrt(square(grid.origin, centres.exact, centre))
-        outside = distance * grid.steps > RADIUS
-        _snap(centres.exact[centre], grid.origin, RADIUS / distance if outside else grid.steps, codes)
-        norm = 0
+        place, distance = centres.exact[centre], np.sqrt(square(origin, centres.exact, centre))
+        outside = distance * steps > RADIUS
+        scale = RADIUS / distance if outside else steps
+        snap(place, origin, scale, codes)
+        norm, misses = 0, splat(0.0, STEP)
+        for f in range(0, len(place), STEP):
+            miss = (load(place, f, STEP) - load(origin, f, STEP)) * scale
+            miss -= cast(load(codes, f, STEP), np.float64)
+            misses += miss * miss
+        worst = max(worst, total(misses))
         for w in range(centres.panels.shape[1]):
             low, high = codes[2 * w], codes[2 * w + 1]
             centres.panels[centre // PANEL, w, centre % PANEL] = (-high << 16) | (-low & 0xFFFF)
             norm += low * low + high * high
-        centres.halves[centre], centres.tags[centre] = norm >> 1, centre | MOVED * outside
-
-
-@kernel
-def fill_tiles(
-    batches: Rows,
-    grid: Grid,
-    tiles: Ints3,
-    outside: Longs,
-    point: Doubles,
-    codes: Shorts2,
-    tile: Ints2,
-    turn: Longs,
-) -> None:
-    """`outside` gets, for each tile, a bit for each row that may lie outside the ball.
-
-    Short rows are read several at a time, as one long row whose anchor, scale and origin repeat.
-    """
-    features, words = codes.shape[1], tiles.shape[1]
-    batch, surely_inside = batches.features // features, (RADIUS * 0.99 - np.sqrt(features)) ** 2
-    in_order = on_stack(np.int32, TILE)
-    for lane in range(TILE):
-        in_order[lane] = lane
-    for start, stop in claims(turn, len(batches.raw), RUN):
-        for first in range(start, stop, TILE):
-            for row in range(first, min(first + TILE, stop), batch):
-                rows = shortened(batches, min(batch, stop - row) * features)
-                fetch_before(rows, row, point, row + rows.ahead)
-                _snap(point, grid.origin, grid.steps, codes[row - first])
-            gather_tile(codes, in_order, signed(0), words, tile)
-            norms = splat(np.float32(0), TILE)
-            for w in range(words):
-                x = load(tile, (w, 0), TILE) & (-1 if 2 * w + 1 < features else 0xFFFF)
-                store(tiles, (first // TILE, w, 0), x)
-                norms += cast(dot(splat(np.int32(0), TILE), x, x, False), np.float32)
-            outside[first // TILE] = bits(norms > surely_inside)
+        centres.halves[centre], centres.moved[centre] = norm >> 1, outside
+        if not centres.by_panels:
+            centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
+    return np.sqrt(worst)
 
 
 @inline
-def _rank(leaders: tuple, score: Vector, tag: int | np.int32) -> tuple:
-    best, second, tags = leaders
-    return minimum(best, score), minimum(second, maximum(best, score)), where(score < best, tag, tags)
+def _products(tile: Ints2, centres: GridCentres, first: int) -> tuple:
+    sums = splat_each(centres.halves, first, _AT_ONCE, TILE)
+    panel, column = centres.panels[first // unsigned(PANEL)], first % unsigned(PANEL)
+    for w in range(unsigned(len(tile))):
+        sums = dot_each(panel, (w, column), load(tile, (w, 0), TILE), sums, False)
+    return sums
 
 
 @inline
-def _rank_centres(tile: Ints2, centres: GridCentres, leaders: tuple, scores: Ints2) -> tuple:
-    ranked = unsigned(0)
-    for panel in range(unsigned(len(centres.panels))):
-        first = panel * unsigned(PANEL)
-        sums = begin(centres.halves, first)
-        for w in range(unsigned(len(tile))):
-            sums = add_word(sums, tile, centres.panels[panel], w, False)
-            if ranked < first:  # the products leave half the vector units free for the panels before
-                leaders = _rank(leaders, load(scores, (ranked, 0), TILE), centres.tags[ranked])
-                ranked += unsigned(1)
-        store(scores, (first, 0), sums)
-    for centre in range(ranked, unsigned(len(centres.exact))):
-        leaders = _rank(leaders, load(scores, (centre, 0), TILE), centres.tags[centre])
-    return leaders
-
-
-@inline
-def _rank_panels(tile: Ints2, centres: GridCentres, leaders: tuple) -> tuple:
-    """By the best centre of each, at a third of the cost."""
-    for panel in range(unsigned(len(centres.panels))):
-        s = begin(centres.halves, panel * unsigned(PANEL))
-        for w in range(unsigned(len(tile))):
-            s = add_word(s, tile, centres.panels[panel], w, False)
-        low, high = (
-            minimum(minimum(s[0], s[1]), minimum(s[2], s[3])),
-            minimum(minimum(s[4], s[5]), minimum(s[6], s[7])),
-        )
-        leaders = _rank(leaders, minimum(low, high), np.int32(panel))
-    return leaders
+def _score(tile: Ints2, centres: GridCentres, scores: Ints2) -> Vector:
+    """Write the lines of scores, and return their best."""
+    best = never = splat(np.int32(NEVER), TILE)
+    if not centres.by_panels:
+        for first in range(unsigned(0), unsigned(len(scores)), unsigned(_AT_ONCE)):
+            sums = _products(tile, centres, first)
+            store(scores, (first, 0), sums)
+            best = minimum(best, minimum_of(sums))
+        return best
+    for panel in range(unsigned(len(scores))):
+        least = never
+        for column in range(unsigned(0), unsigned(PANEL), unsigned(_AT_ONCE)):
+            least = minimum(least, minimum_of(_products(tile, centres, panel * unsigned(PANEL) + column)))
+        store(scores, (panel, 0), least)
+        best = minimum(best, least)
+    return best
 
 
 @inline
 def _within(tile: Ints2, lane: int, centres: GridCentres, panel: int, limit: np.int32) -> int:
-    """Score one row again. Returns a bit for each centre of the panel that scores at most `limit`."""
+    """Score one row again. Returns a bit for each centre of the panel that scores under `limit`."""
     scores = load(centres.halves, panel * PANEL, PANEL)
     for w in range(unsigned(len(tile))):
         scores = dot(scores, tile[w, unsigned(lane)], load(centres.panels, (panel, w, 0), PANEL), False)
-    return bits(scores <= limit)
+    return bits(scores < limit)
 
 
 @inline
 def _screen(
-    tiles: Ints3, number: int, centres: GridCentres, error: float, scores: Ints2, lanes: Ints2
+    tile: Ints2, ahead: int, centres: GridCentres, error: float, scratch: GridScratch, found: Ints
 ) -> int:
-    """Score a tile, and write its `lanes`. Returns a bit for each row whose likely label is not certain."""
-    tile, norms = tiles[number], splat(np.int32(0), TILE)
+    """Score a tile, and write the likely labels. Returns a bit for each row whose label is not certain."""
+    scores, norms = scratch.scores, splat(np.int32(0), TILE)
     for w in range(len(tile)):
         norms = dot(norms, load(tile, (w, 0), TILE), load(tile, (w, 0), TILE), False)
-        prefetch(tiles, (number + 1 + 16 // len(tile), w, 0))
-        prefetch(tiles, (number + 1 + 16 // len(tile), w, TILE // 2))
-    by_panels, never = not len(scores), splat(np.int32(NEVER), TILE)
-    leaders = never, never, splat(np.int32(0), TILE)
-    best, second, tag = (
-        _rank_panels(tile, centres, leaders) if by_panels else _rank_centres(tile, centres, leaders, scores)
-    )
+        for lane in range(0, TILE, 16):
+            prefetch(tile, (w + ahead, lane))
+    best = _score(tile, centres, scores)
     # A centre has a chance if it lies within 2e of the best. With a half the best's squared distance, that is
     # a score at most e sqrt(8a) + 2e^2 above the best's. The two halvings lost at most 1.
     near = maximum(cast(best + (norms >> 1), np.float32) + 1, 0) * (8 * error * error)
-    gap = cast(minimum(second, NEVER - (norms >> 1)) - best, np.float32) - (2 * error * error + 1)
-    doubtful = ~bits((gap > 0) & (gap * gap > near) & (tag < MOVED)) & (1 << TILE) - 1
-    store(lanes, (TAG, 0), tag)
-    if doubtful or by_panels:  # the root is slow
-        store(lanes, (LIMIT, 0), best + cast(sqrt(near) + (2 * error * error + 1), np.int32))
-    for lane in range(TILE if by_panels else 0):
-        panel = signed(lanes[TAG, lane])
-        close = _within(tile, lane, centres, panel, lanes[LIMIT, lane])
-        lanes[TAG, lane] = centres.tags[unsigned(panel * PANEL + lowest_bit(close | 1 << PANEL - 1))]
-        doubtful |= ((close & close - 1 != 0) | (lanes[TAG, lane] >= MOVED)) << lane
+    root = reinterpret((reinterpret(near, np.int32) >> 1) + _HALF_OF_ONE, np.float32)
+    limit = best + cast(root + (2 * error * error + 2), np.int32)
+    marks = splat(np.float32(-len(scores)), TILE)
+    for line in range(unsigned(len(scores))):
+        marks = where(load(scores, (line, 0), TILE) < limit, marks + centres.marks[line], marks)
+    doubtful = bits(marks >= len(scores))
+    store(found, 0, cast(minimum(marks, len(scores) - 1), np.int32))
+    store(scratch.limits, 0, limit)
+    for lane in range(TILE if centres.by_panels else 0):
+        panel = max(signed(found[lane]), 0)
+        close = _within(tile, lane, centres, panel, scratch.limits[lane])
+        found[lane] = label = panel * PANEL + lowest_bit(close | 1 << PANEL - 1)
+        doubtful |= ((close & close - 1 != 0) | centres.moved[unsigned(label)]) << lane
     return doubtful
 
 
@@ -217,96 +176,88 @@ def _list_rivals(
     tile: Ints2, scratch: GridScratch, lane: int, outside: bool, centres: GridCentres, rivals: Ints
 ) -> int:
     """List the centres that have a chance, and return their count."""
-    lanes, count = scratch.lanes, 0
-    limit = np.int32(NEVER) if outside or lanes[TAG, lane] >= MOVED else lanes[LIMIT, lane]
-    if len(scratch.scores):
-        for centre in range(unsigned(len(centres.exact))):
-            rivals[unsigned(count)] = centre
-            count += scratch.scores[centre, unsigned(lane)] <= limit
-        return count
-    for panel in range(len(centres.panels)):
-        close = _within(tile, lane, centres, panel, limit)
+    limit, lines, count = scratch.limits[lane], unsigned(0), 0
+    near = rivals[len(centres.exact) :] if centres.by_panels else rivals
+    for line in range(unsigned(0 if outside else len(scratch.scores))):
+        near[lines] = line
+        lines += unsigned(scratch.scores[line, unsigned(lane)] < limit)
+    for panel in near[: lines if centres.by_panels else unsigned(0)]:
+        close = _within(tile, lane, centres, signed(panel), limit)
         while close:
-            rivals[count] = rival = panel * PANEL + lowest_bit(close)
-            count += rival < len(centres.exact)
-            close &= close - 1
-    return count
+            rivals[count] = panel * PANEL + lowest_bit(close)
+            count, close = count + 1, close & close - 1
+    count = count if centres.by_panels else signed(lines)
+    for rival in rivals[:count]:
+        outside |= centres.moved[unsigned(rival)] != 0
+    for centre in range(len(centres.exact) if outside else 0):
+        rivals[centre] = centre
+    return len(centres.exact) if outside else count
 
 
 @inline
-def _relabel(
-    rows: Rows,
-    row: int,
-    label: int,
-    rivals: Ints,
-    centres: Doubles2,
-    labels: Ints,
-    ledger: Ledger,
-    totals: Longs2,
-    point: Doubles,
-) -> None:
-    """Give a row the nearest of the rivals, or else this label, and move it between the totals, if any."""
+def _nearest(rows: Rows, row: int, rivals: Ints, centres: Doubles2, point: Doubles) -> int:
     fetch(rows, row, point)
-    least = np.inf
+    least, label = np.inf, -1
     for centre in rivals:
         distance = square(point, centres, signed(centre))
-        if distance < least:
-            least, label = distance, centre
-    if len(totals) and label != labels[row]:
-        transfer(point, weight(rows, row), signed(labels[row]), label, ledger, totals)
-    labels[row] = label
+        label, least = centre if distance < least else label, min(least, distance)
+    return label
 
 
 @kernel
 def label_on_grid(
     rows: Rows,
+    batches: Rows,
+    grid: Grid,
+    kept: Tiles,
     centres: GridCentres,
-    tiles: Ints3,
-    outsiders: Longs,
+    centre_error: float,
     labels: Ints,
+    fresh: bool,
     ledger: Ledger,
     totals: Longs2,
     scratch: GridScratch,
     turn: Longs,
 ) -> None:
-    """Relabel the rows, and move those that change between the totals, if there are any."""
-    error = np.sqrt(rows.features) * 1.001  # the margin covers all floating-point rounding
-    lanes, agenda = scratch.lanes, scratch.agenda
-    for start, stop in claims(turn, len(labels), RUN):
+    """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
+    error = np.sqrt(rows.features) * 0.51 + centre_error  # the margin covers all floating-point rounding
+    agenda, found, words = scratch.agenda, scratch.found, kept.words.shape[1]
+    ahead = max(words, 8)
+    for start, stop in claims(turn, len(labels), len(scratch.changed)):
         end = 0
         for first in range(start, stop, TILE):
-            count, outside = min(TILE, stop - first), outsiders[first // TILE]
-            present = (1 << count) - 1
-            doubtful = (
-                _screen(tiles, first // TILE, centres, error, scratch.scores, lanes) | outside
-            ) & present
-            if count < TILE:
-                changed = present
-            elif len(totals):
-                changed = bits(load(labels, first, TILE) != load(lanes, (TAG, 0), TILE))
+            number = first // TILE
+            is_kept = number < len(kept.words)
+            tile = kept.words[number] if is_kept else scratch.bench.tile[:words]
+            if is_kept and kept.filled:
+                outside = kept.outside[number]
             else:
-                changed = 0
-                store(labels, first, load(lanes, (TAG, 0), TILE))
+                outside = fill_tile(batches, first, grid, scratch.bench, tile)
+                if is_kept:
+                    kept.outside[number] = outside
+            for lane in range(0, TILE, 16):
+                prefetch(labels, first + lane)
+            doubtful = _screen(tile, ahead * is_kept, centres, error, scratch, found[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
-            waiting = changed | doubtful
-            while waiting:
-                lane = lowest_bit(waiting)
-                waiting &= waiting - 1
+            doubtful = (doubtful | outside) & (2 << min(TILE, stop - first) - 1) - 1
+            while doubtful:
+                lane = lowest_bit(doubtful)
+                doubtful &= doubtful - 1
                 request(rows, first + lane)
-                agenda[end], agenda[end + 1] = first + lane - start, ~lanes[TAG, lane]
-                if doubtful >> lane & 1:
-                    tile, beyond = tiles[first // TILE], outside >> lane & 1 != 0
-                    agenda[end + 1] = _list_rivals(tile, scratch, lane, beyond, centres, agenda[end + 2 :])
-                    end += agenda[end + 1]
-                end += 2
+                beyond = outside >> lane & 1 != 0
+                count = _list_rivals(tile, scratch, lane, beyond, centres, agenda[end + 2 :])
+                agenda[end], agenda[end + 1], end = first + lane - start, count, end + 2 + count
             if end > AGENDA or first + TILE >= stop:
-                item = 0  # a row, counted from `start`, and then ~label, or a count of rivals and those
+                item = 0  # a row, counted from `start`, and then a count of rivals and those
                 while item < end:
-                    row, count = start + agenda[item], max(agenda[item + 1], 0)
-                    label, rivals = signed(max(~agenda[item + 1], -1)), agenda[item + 2 : item + 2 + count]
-                    _relabel(rows, row, label, rivals, centres.exact, labels, ledger, totals, scratch.point)
-                    item += 2 + count
+                    line, rivals = agenda[item], agenda[item + 2 : item + 2 + agenda[item + 1]]
+                    found[line] = _nearest(rows, start + line, rivals, centres.exact, scratch.point)
+                    item += 2 + len(rivals)
                 end = 0
+        own = labels[start:stop]
+        before = own[:0] if fresh else own
+        follow_labels(rows, start, before, found[: len(own)], scratch.changed, ledger, totals, scratch.point)
+        copy(found, own)
 
 
 @kernel
@@ -315,10 +266,16 @@ def label_directly(
     centres: Doubles2,
     everyone: Ints,
     labels: Ints,
+    fresh: bool,
     ledger: Ledger,
     totals: Longs2,
     point: Doubles,
 ) -> None:
     """For so few rows that a screen would not pay."""
-    for row in range(len(labels)):
-        _relabel(rows, row, signed(-1), everyone, centres, labels, ledger, totals, point)
+    found, lines = on_stack(np.int32, RUN), on_stack(np.int32, RUN)
+    for first in range(0, len(labels), RUN):
+        own = labels[first : first + RUN]
+        for line in range(len(own)):
+            found[line] = _nearest(rows, first + line, everyone, centres, point)
+        follow_labels(rows, first, own[:0] if fresh else own, found[: len(own)], lines, ledger, totals, point)
+        copy(found, own)

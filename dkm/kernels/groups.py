@@ -28,22 +28,27 @@ from dkm.kernels.floors import (
     round_point,
 )
 from dkm.kernels.lanes import (
-    Vector,
+    NATIVE,
     cast,
     dot,
+    dot_each,
     load,
     maximum,
     minimum,
+    reinterpret,
     signed,
     splat,
+    splat_each,
     store,
     total,
     unsigned,
     where,
 )
 from dkm.kernels.rows import square
-from dkm.kernels.tiles import PANEL, TILE, add_word, begin
+from dkm.kernels.tiles import PANEL, SUMS
 
+TILE = 2 * NATIVE  # rows; few, as a group's last tile is partly empty
+_AT_ONCE = SUMS // TILE  # centres
 SLOT = FACTS  # what a scan needs besides a row's facts: its own centre
 UP, DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)  # float32 bounds round the safe way
 _FOUR_SHIFTS = np.uint32(0x80808080)
@@ -89,42 +94,34 @@ def code_group_centres(groups: Groups, before: Doubles2, fresh: bool, floats: Fl
 
 
 @inline
-def _rank(
-    leaders: tuple, products: Vector, slot: int, x: tuple, facts: Floats2, floors: Floats2, c: int
-) -> tuple:
-    least, second, best = leaders
-    floor = where(x[SLOT] == slot, np.inf, floor_under(cast(products, np.float32), x, facts[unsigned(slot)]))
-    store(floors, (c, 0), floor)
-    return minimum(floor, least), minimum(maximum(least, floor), second), where(floor < least, c, best)
-
-
-@inline
 def scan(groups: Groups, group: int, tile: Ints2, known: Floats2, floors: Floats2) -> tuple:
     """Write the floors of a tile under a group, but for each row's own centre. `known` has the rows' facts.
 
     Returns their least, their second least, and where the least is.
     """
-    first, far = group * groups.size, splat(np.float32(FAR * FAR), TILE)
-    leaders = far, far, splat(np.int32(0), TILE)
-    for c in range(0, min(groups.size, len(groups.members) - first), PANEL):
-        sums, panel = begin(groups.starts, unsigned(first + c)), groups.panels[(first + c) // PANEL]
+    first = unsigned(group * groups.size)
+    count = unsigned(min(groups.size, len(groups.members) - signed(first)))
+    for c in range(unsigned(0), count, unsigned(_AT_ONCE)):
+        sums = splat_each(groups.starts, first + c, _AT_ONCE, TILE)
+        panel, column = groups.panels[(first + c) // unsigned(PANEL)], c % unsigned(PANEL)
         for w in range(unsigned(min(groups.coding.short_words, len(panel)))):
-            sums = add_word(sums, tile, panel, w, False)
+            sums = dot_each(panel, (w, column), load(tile, (w, 0), TILE), sums, False)
         for w in range(unsigned(groups.coding.short_words), unsigned(len(panel))):
-            sums = add_word(sums, tile, panel, w, True)
-        x = (
-            load(known, (SQUARE, 0), TILE),
-            load(known, (UNIT, 0), TILE),
-            load(known, (LENGTH, 0), TILE),
-            load(known, (ERROR, 0), TILE),
-            cast(load(known, (SLOT, 0), TILE), np.int32),
-        )
-        leaders = _rank(leaders, sums[0], first + c, x, groups.facts, floors, c)
-        leaders = _rank(leaders, sums[1], first + c + 1, x, groups.facts, floors, c + 1)
-        leaders = _rank(leaders, sums[2], first + c + 2, x, groups.facts, floors, c + 2)
-        leaders = _rank(leaders, sums[3], first + c + 3, x, groups.facts, floors, c + 3)
-        leaders = _rank(leaders, sums[4], first + c + 4, x, groups.facts, floors, c + 4)
-        leaders = _rank(leaders, sums[5], first + c + 5, x, groups.facts, floors, c + 5)
-        leaders = _rank(leaders, sums[6], first + c + 6, x, groups.facts, floors, c + 6)
-        leaders = _rank(leaders, sums[7], first + c + 7, x, groups.facts, floors, c + 7)
-    return leaders
+            sums = dot_each(panel, (w, column), load(tile, (w, 0), TILE), sums, True)
+        store(floors, (c, 0), sums)
+    x = (
+        load(known, (SQUARE, 0), TILE),
+        load(known, (UNIT, 0), TILE),
+        load(known, (LENGTH, 0), TILE),
+        load(known, (ERROR, 0), TILE),
+    )
+    own = cast(load(known, (SLOT, 0), TILE), np.int32) - first
+    least = second = splat(np.float32(FAR * FAR), TILE)
+    best = number = splat(np.int32(0), TILE)
+    for c in range(count):
+        products = cast(reinterpret(load(floors, (c, 0), TILE), np.int32), np.float32)
+        floor = where(own == number, np.inf, floor_under(products, x, groups.facts[first + c]))
+        store(floors, (c, 0), floor)
+        second, best = minimum(maximum(least, floor), second), where(floor < least, number, best)
+        least, number = minimum(floor, least), number + 1
+    return least, second, best

@@ -90,7 +90,12 @@ def cast(e: Emitter, lanes: Any, element: Any) -> Any:
     return e.convert(lanes, e.types[0].element, e.result.element)
 
 
-@word(lambda lanes, element: Lanes(element.instance_type, lanes.count))
+def _same_bits(lanes: Lanes, element: Any) -> Lanes:
+    size = lanes.count * lanes.element.bitwidth
+    return Lanes(element.instance_type, size // element.instance_type.bitwidth)
+
+
+@word(_same_bits)
 def reinterpret(e: Emitter, lanes: Any, element: Any) -> Any:
     return e.ir.bitcast(lanes, e.llvm(e.result))
 
@@ -159,15 +164,16 @@ def _by_register(e: Emitter, instruction: str, *args: Any) -> Any:
     name, register = f"llvm.x86.avx512.{instruction}.{32 * NATIVE}", ir.VectorType(I32, NATIVE)
     parts = [
         e.call(name, register, *(e.shuffle(arg, arg, range(first, first + NATIVE)) for arg in args))
-        for first in range(0, e.result.count, NATIVE)
+        for first in range(0, args[0].type.count, NATIVE)
     ]
-    return parts[0] if len(parts) == 1 else e.shuffle(parts[0], parts[1], range(e.result.count))
+    while len(parts) > 1:
+        a, b, *parts = parts
+        parts.append(e.shuffle(a, b, range(2 * a.type.count)))
+    return parts[0]
 
 
 def _dot_pairs(e: Emitter, sums: Any, a: Any, b: Any) -> Any:
-    if HAS_BYTE_DOT and e.result.count >= NATIVE:
-        return _by_register(e, "vpdpwssd", sums, a, b)
-    count = 2 * e.result.count
+    count = 2 * sums.type.count
     a, b = (
         e.convert(e.ir.bitcast(x, ir.VectorType(ir.IntType(16), count)), types.int16, types.int32)
         for x in (a, b)
@@ -176,15 +182,54 @@ def _dot_pairs(e: Emitter, sums: Any, a: Any, b: Any) -> Any:
     return e.ir.add(sums, e.ir.add(*(e.shuffle(products, products, range(i, count, 2)) for i in (0, 1))))
 
 
+def _dot(e: Emitter, sums: Any, a: Any, b: Any, in_bytes: Any) -> Any:
+    if not HAS_BYTE_DOT or sums.type.count < NATIVE:
+        return _dot_pairs(e, sums, a, b)
+    return e.ir.select(in_bytes, *(_by_register(e, name, sums, a, b) for name in ("vpdpbusd", "vpdpwssd")))
+
+
 @word(lambda sums, a, b, in_bytes: sums)
 def dot(e: Emitter, sums: Any, a: Any, b: Any, in_bytes: Any) -> Any:
     """Add to each int32 lane the dot product of two words.
 
     A word holds two int16, or `in_bytes` (only with HAS_BYTE_DOT) four uint8 in `a` and four int8 in `b`.
     """
-    args = _spread_all(e, (sums, a, b), e.types[:3])
-    pairs, has_bytes = _dot_pairs(e, *args), HAS_BYTE_DOT and e.result.count >= NATIVE
-    return e.ir.select(in_bytes, _by_register(e, "vpdpbusd", *args), pairs) if has_bytes else pairs
+    sums, a, b = _spread_all(e, (sums, a, b), e.types[:3])
+    return _dot(e, sums, a, b, in_bytes)
+
+
+def _items(e: Emitter, array: Any, index: Any) -> list[Any]:
+    each = e.result.dtype
+    first = e.address(array, index, e.llvm(each.element))
+    return [e.spread(e.ir.load(e.ir.gep(first, [I32(i)])), each.element, each) for i in range(e.result.count)]
+
+
+def _several(array: Any, index: Any, count: Any, lanes: Any) -> types.Type | None:
+    each = _counted(array.dtype, lanes)
+    return each and types.UniTuple(each, count.literal_value)
+
+
+@word(_several)
+def splat_each(e: Emitter, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    """A tuple of `count` items from this index on, each spread over lanes."""
+    return cgutils.pack_array(e.ir, _items(e, array, index))
+
+
+@word(lambda array, index, a, sums, in_bytes: sums)
+def dot_each(e: Emitter, array: Any, index: Any, a: Any, sums: Any, in_bytes: Any) -> Any:
+    """`dot` for a tuple of sums, where each takes the next item from this index on as its `b`."""
+    pairs = zip(cgutils.unpack_tuple(e.ir, sums), _items(e, array, index), strict=True)
+    return cgutils.pack_array(e.ir, [_dot(e, own, a, b, in_bytes) for own, b in pairs])
+
+
+@word(lambda several: several.dtype)
+def minimum_of(e: Emitter, several: Any) -> Any:
+    """Of a tuple of integer lanes."""
+    left = cgutils.unpack_tuple(e.ir, several)
+    while len(left) > 1:
+        a, b, *left = left
+        left.append(e.ir.select(e.ir.icmp_signed("<", a, b), a, b))
+    return left[0]
 
 
 def _interleaving(size: int, side: int) -> list[int]:
@@ -229,6 +274,7 @@ def on_stack(e: Emitter, element: Any, count: Any) -> Any:
     """An array that lasts until the kernel returns."""
     array, item = e.context.make_array(e.result)(e.context, e.ir), count.type(e.result.dtype.bitwidth // 8)
     data = cgutils.alloca_once(e.ir, e.llvm(e.result.dtype), e.types[1].literal_value)
+    data.align = 64
     populate_array(array, data, [count], [item], item, None)
     return array._getvalue()
 

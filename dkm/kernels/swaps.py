@@ -11,6 +11,7 @@ from numba.core import types
 
 from dkm.kernels.build import Doubles, Doubles2, Longs, inline, kernel
 from dkm.kernels.lanes import (
+    NATIVE,
     Vector,
     bits,
     claims,
@@ -29,13 +30,13 @@ from dkm.kernels.lanes import (
 )
 from dkm.kernels.medoids import COSINE, EUCLIDEAN, MANHATTAN
 from dkm.kernels.rows import STEP
-from dkm.kernels.tiles import TILE
 
 Doubles3 = Annotated[np.ndarray, types.float64[:, :, ::1]]
 ReadDoubles2 = Annotated[np.ndarray, types.Array(types.float64, 2, "C", readonly=True)]
 
 PRECOMPUTED = 3
 ROUNDING = 1e-13  # a swap must gain this share of the cost, or equal medoids could trade places for ever
+TILE = 32 if NATIVE == 16 else 8  # candidates; their sums for four rows take half the registers
 
 
 class Space(NamedTuple):

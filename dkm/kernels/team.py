@@ -57,6 +57,14 @@ def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> N
         raise failure
 
 
+def share(function: Callable[..., object], parts: Sequence[tuple]) -> None:
+    """Call function(*part) for each part, each on a thread. It should release the GIL."""
+    others = [_pool(os.getpid()).submit(function, *part) for part in parts[1:]]
+    function(*parts[0])
+    for other in others:
+        other.result()
+
+
 def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
     """Zeros that start on a cache line and share none: a vector load across two lines takes twice as long."""
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize

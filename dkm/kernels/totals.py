@@ -147,16 +147,18 @@ def _add_with_remainder(high: Vector, low: Vector, term: Vector) -> tuple[Vector
 
 
 @kernel
-def divide(totals: Longs2, ledger: Ledger, means: Doubles2, masses: Doubles) -> None:
+def divide(
+    totals: Longs2, ledger: Ledger, otherwise: Doubles2, means: Doubles2, masses: Doubles, turn: Longs
+) -> None:
     """Turn totals into means, in twice the precision, so that the mean of equal values is that value.
 
-    A cluster without mass keeps the mean that it has.
+    A cluster without mass gets its line of `otherwise`.
     """
     limbs, width = ledger.rounders.shape
-    for cluster in range(len(totals)):
+    for cluster, _ in claims(turn, len(totals), 1):
         digits = cast(load(totals, (cluster, limbs * width), TALLY), np.float64)
         masses[cluster] = mass = total(digits * load(ledger.ruler, (PLACE, 0), TALLY))
-        for f in range(0, width if mass > 0 else 0, STEP):
+        for f in range(0, width, STEP):
             high = low = splat(0.0, STEP)
             for limb in range(limbs):
                 unit = load(ledger.rounders, (limb, f), STEP) * (1 / 2.0**52) / 1.5
@@ -165,4 +167,5 @@ def divide(totals: Longs2, ledger: Ledger, means: Doubles2, masses: Doubles) -> 
                 high, low = _add_with_remainder(high, low, rounded * unit)
                 low += cast(whole - cast(rounded, np.int64), np.float64) * unit
             mean = high / mass
-            store(means, (cluster, f), mean + (fused(mean, -mass, high) + low) / mass)
+            mean += (fused(mean, -mass, high) + low) / mass
+            store(means, (cluster, f), mean if mass > 0 else load(otherwise, (cluster, f), STEP))

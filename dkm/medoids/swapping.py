@@ -5,8 +5,8 @@ import numpy as np
 from dkm.comm import Comm
 from dkm.journal import Journal
 from dkm.kernels import swaps, team
+from dkm.kernels.swaps import TILE
 from dkm.kernels.team import aligned, round_up
-from dkm.kernels.tiles import TILE
 from dkm.params import METRICS, PRECOMPUTED
 
 _PATIENCE = 4  # so many offers in a row that earlier swaps have spoilt, and the rest are not worth a try

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dkm.kernels import team
-from dkm.kernels.totals import Ledger, add_points
+from dkm.kernels.totals import Ledger
 from dkm.passes import exact
 from dkm.passes.local import LocalPoints, add_up
 from dkm.passes.screens import choose_screen
@@ -43,18 +43,9 @@ class Assignment:
         """Relabel, and return this rank's totals. Change neither them nor `centres`."""
         if self._last is not None and self._last[0] is centres:
             return self._last[1]
-        fresh = self._last is None
-        self._screen.aim(centres, fresh)
-        # The first pass adds every row, which a plain sweep does faster.
-        workers = [(_NO_TOTALS, scratch) for _, scratch in self._workers] if fresh else self._workers
+        self._screen.aim(centres, fresh=self._last is None)
         for span, rows in self._local.blocks():
-            self._screen.label(span, rows, self.labels[span], self._ledger, workers)
-            if fresh and self._ledger is not _NO_LEDGER:
-                adders = [
-                    (totals, scratch.point)
-                    for totals, scratch in self._workers[: self._local.sweep_threads()]
-                ]
-                team.run(add_points, (rows, self.labels[span], False, self._ledger), adders)
+            self._screen.label(span, rows, self.labels[span], self._ledger, self._workers)
         self._last = centres, add_up(self._workers)
         return self._last[1]
 

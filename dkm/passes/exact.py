@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from dkm.kernels import team
 from dkm.kernels.team import aligned
 from dkm.kernels.totals import BASE, BIAS, CARRY, DIGIT, PLACE, SHRINK, TALLY, Ledger, add_values, divide
 
@@ -57,9 +58,10 @@ def line_length(ledger: Ledger) -> int:
     return ledger.rounders.size + TALLY
 
 
-def means(totals: np.ndarray, ledger: Ledger, otherwise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def means(
+    totals: np.ndarray, ledger: Ledger, otherwise: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's mean and mass. One without mass gets its line of `otherwise`."""
     result, masses = aligned(otherwise.shape, np.float64), np.empty(len(totals))
-    result[:] = otherwise
-    divide(totals, ledger, result, masses)
+    team.run(divide, (totals, ledger, otherwise, result, masses), [()] * team.worth(threads, 2 * totals.size))
     return result, masses

@@ -10,7 +10,7 @@ from dkm.kernels import team
 from dkm.kernels.rows import STEP, Rows, fetch_points, find_extremes, find_squares
 from dkm.kernels.totals import Ledger, add_points
 from dkm.passes import exact
-from dkm.shard import ROW_TYPES, Shard
+from dkm.shard import ROW_TYPES, Shard, row_type
 
 NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)
 _PIECE_BYTES = 1 << 22
@@ -21,6 +21,16 @@ def pad(points: np.ndarray) -> np.ndarray:
     padded = team.aligned((*points.shape[:-1], team.round_up(points.shape[-1], STEP)), np.float64)
     padded[..., : points.shape[-1]] = points
     return padded
+
+
+def as_rows(values: np.ndarray, threads: int) -> np.ndarray:
+    """In C order and one of ROW_TYPES. Copying a data frame's columns takes longer than labelling them."""
+    if values.flags.c_contiguous and values.dtype == row_type(values):
+        return values
+    rows, parts = np.empty(values.shape, row_type(values)), team.worth(threads, 2 * values.size)
+    pairs = zip(np.array_split(rows, parts), np.array_split(values, parts), strict=True)
+    team.share(np.copyto, list(pairs))
+    return rows
 
 
 def squares_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:

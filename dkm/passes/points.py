@@ -117,13 +117,13 @@ class Points:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's mean and mass, from this rank's totals. One without mass keeps `otherwise`."""
         otherwise = np.zeros((len(totals), self.local.width)) if otherwise is None else otherwise
-        return exact.means(self.pool(totals, ledger), ledger or self.ledger, otherwise)
+        return exact.means(self.pool(totals, ledger), ledger or self.ledger, otherwise, self.local.threads)
 
     def masses(self, totals: np.ndarray) -> np.ndarray:
         """As from `means`, but the sums stay off the network."""
         pooled = np.zeros_like(totals)
         pooled[:, -TALLY:] = self.comm.sum(totals[:, -TALLY:])
-        return exact.means(pooled, self.ledger, np.zeros((len(totals), self.local.width)))[1]
+        return exact.means(pooled, self.ledger, np.zeros((len(totals), self.local.width)), 1)[1]
 
     def errors(
         self, centres: np.ndarray, labels: np.ndarray = NO_LABELS, squares: np.ndarray = NO_NUMBERS

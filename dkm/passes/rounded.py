@@ -4,106 +4,84 @@ Nothing chosen here can change a label, so each rank chooses from its own rows.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from dkm.kernels import floors, grid, team
+from dkm.kernels import floors, snapping, team
 from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
-from dkm.kernels.rows import Rows
+from dkm.kernels.rows import STEP, Rows
+from dkm.kernels.snapping import TILE
 from dkm.kernels.team import aligned, round_up
-from dkm.kernels.tiles import TILE
 from dkm.passes.local import LocalPoints, cut, pad
-from dkm.shard import ROW_TYPES, ArrayShard
+from dkm.shard import ROW_TYPES
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
 _SHORT_ROW = 40  # features
 _WIDE_SWING = 3  # times the mean variance
+_NO_SHORTCUT = np.empty((0, 0), np.float32)
 Codes = tuple[np.ndarray, np.ndarray]
 
 
-class Rounded:
-    """Keeps as many rows as `allowance` bytes hold, and rounds the others again on each pass."""
-
-    row_bytes: int
-
-    def __init__(self, local: LocalPoints, allowance: float) -> None:
-        self._threads, self._allowance = local.sweep_threads(), allowance
-        self._kept: Codes | None = None
-        self._passing: Codes | None = None
-
-    def pieces(self, rows: Rows) -> Iterator[tuple[slice, Rows, Codes]]:
-        count, step = len(rows.raw), round_up(_PIECE_BYTES * self._threads // self.row_bytes + 1, TILE)
-        kept = min(count, int(max(self._allowance, 0) // self.row_bytes) // TILE * TILE)
-        if kept:
-            part = rows if kept == count else cut(rows, slice(kept))
-            self._kept = self._kept or self._fill(part, self._allocate(kept))
-            yield slice(kept), part, self._kept
-        for start in range(kept, count, step):
-            self._passing = self._passing or self._allocate(step)
-            part = cut(rows, slice(start, start + step))
-            yield slice(start, start + step), part, self._fill(part, self._passing)
-
-    def _allocate(self, count: int) -> Codes:
-        raise NotImplementedError
-
-    def _fill(self, rows: Rows, codes: Codes) -> Codes:
-        raise NotImplementedError
-
-
-def allowance(local: LocalPoints, rows: Rows, other_bytes: int) -> float:
-    """The shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
-    if not isinstance(local.shard, ArrayShard):
+def _rows_to_keep(local: LocalPoints, rows: Rows, row_bytes: int, other_bytes: int) -> int:
+    """As many as fit the shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
+    if not local.shard.spare:
         return 0
-    return (
-        local.rows * (rows.raw.shape[1] * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
-        if local.shard.spare
-        else 0
+    room = local.rows * (rows.raw.shape[1] * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
+    return min(len(rows.raw), int(max(room, 0) // row_bytes))
+
+
+def _batch(local: LocalPoints) -> int:
+    return TILE if local.features <= _SHORT_ROW and not local.angular else 1
+
+
+def workbench(local: LocalPoints) -> snapping.Workbench:
+    return snapping.Workbench(
+        aligned(round_up(_batch(local) * local.features, STEP), np.float64),
+        aligned((TILE + 2 * NATIVE, local.features), np.int16),  # the last rows are used past their ends
+        np.arange(TILE, dtype=np.int32),
+        aligned((round_up(local.width // 2, NATIVE), TILE), np.int32),
     )
 
 
-class Tiles(Rounded):
-    def __init__(self, local: LocalPoints, rows: Rows, allowance: float) -> None:
-        super().__init__(local, allowance)
+class Tiled:
+    """A grid for a block, and room for the tiles that the first pass fills."""
+
+    def __init__(self, local: LocalPoints, rows: Rows) -> None:
+        count = max(64, min(len(rows.raw) // 64, 2**15 // local.width, 1024))
+        self.origin, _, distances = _survey(local, rows, count)
         # Cover nearly all rows, but do not let a few far ones make the steps coarse.
-        origin, _, distances = _survey(
-            local, rows, max(64, min(len(rows.raw) // 64, 2**16 // local.width, 1024))
-        )
-        radius = min(1.5 * distances[-1], 32 * distances[len(distances) * 9 // 10] or np.inf) or 1.0
-        self.grid = grid.Grid(origin, grid.RADIUS / max(radius, 1e-140))
-        self._words, room = -(-local.features // 2), round_up(local.width // 2, NATIVE)
-        self.row_bytes = 4 * self._words
-        batch = TILE if local.features <= _SHORT_ROW and not local.angular else 1
+        usual, farthest = distances[len(distances) * 9 // 10], 1.35 * distances[-1] - 0.3 * distances[0]
+        steps = snapping.RADIUS / max(min(farthest, 32 * usual or np.inf) or 1.0, 1e-140)
+        shortcut = self._shortcut(local, steps) if ROW_TYPES[rows.kind] == np.float32 else _NO_SHORTCUT
         anchor, scale, origin = (
-            pad(np.tile(each[: local.features], batch)) for each in (rows.anchor, rows.scale, origin)
+            pad(np.tile(each[: local.features], _batch(local)))
+            for each in (rows.anchor, rows.scale, self.origin)
         )
-        self._batched: dict[str, Any] = {"features": batch * local.features, "anchor": anchor, "scale": scale}
-        self._batch_grid = self.grid._replace(origin=origin)
-        lines = TILE + 2 * NATIVE  # the last rows are written and read past their ends
-        self._scratch = [
-            (
-                aligned(len(anchor), np.float64),
-                aligned((lines, local.features), np.int16),
-                aligned((room, TILE), np.int32),
-            )
-            for _ in range(self._threads)
-        ]
+        self.batches = rows._replace(features=_batch(local) * local.features, anchor=anchor, scale=scale)
+        self.grid, words = snapping.Grid(origin, steps, shortcut), -(-local.features // 2)
+        count = -(-_rows_to_keep(local, rows, 4 * words, 0) // TILE)
+        self.kept = snapping.Tiles(aligned((count, words, TILE), np.int32), np.empty(count, np.int64), False)
 
-    def _allocate(self, count: int) -> Codes:
-        tiles = -(-count // TILE)
-        return aligned((tiles, self._words, TILE), np.int32), np.empty(tiles, np.int64)
+    def _shortcut(self, local: LocalPoints, steps: float) -> np.ndarray:
+        """Move the origin onto float32 values, unless rounding would then cost over 0.005 steps."""
+        anchor, scale, origin = (each[: local.features] for each in (local.anchor, local.scale, self.origin))
+        with np.errstate(all="ignore"):
+            start, factor = np.array([np.where(scale, anchor + origin / scale, 0), scale * steps], np.float32)
+            moved = (start - anchor) * scale
+        usable = (np.abs(moved) * steps < 2.0**36) & ((factor > 1e-30) | (scale == 0)) & (factor < 1e30)
+        if local.angular or not usable.all() or _squares((moved - origin)[None]) * steps**2 > 1000**2:
+            return _NO_SHORTCUT
+        self.origin, length = pad(moved), _batch(local) * local.features
+        shortcut = aligned((2, round_up(length, snapping.FLOATS)), np.float32)
+        shortcut[:, :length] = np.tile([start, factor], _batch(local))
+        return shortcut
 
-    def _fill(self, rows: Rows, codes: Codes) -> Codes:
-        team.run(grid.fill_tiles, (rows._replace(**self._batched), self._batch_grid, *codes), self._scratch)
-        return codes
 
+class Lines:
+    """Row by row, so that any rows can be gathered into a tile. Those not kept are rounded on each pass."""
 
-class Lines(Rounded):
-    """Row by row, so that any rows can be gathered into a tile."""
-
-    def __init__(self, local: LocalPoints, rows: Rows, allowance: float, with_bytes: bool) -> None:
-        super().__init__(local, allowance)
+    def __init__(self, local: LocalPoints, rows: Rows, other_bytes: int, with_bytes: bool) -> None:
         origin, usual, distances = _survey(local, rows, min(512, len(rows.raw) // 128 + 32))
         chunks = -(-local.width // floors.WIDE)
         variances = np.zeros(chunks * floors.WIDE)
@@ -119,16 +97,29 @@ class Lines(Rounded):
         self.words, self.has_bytes = int(sizes.sum()), shorts < chunks
         units = 2.0**20 / max(distances[len(distances) // 2] or distances[-1] or 1, 1e-140)
         self.coding = floors.Coding(origin, units, places, round_up(shorts * floors.WIDE // 2, floors.WIDE))
-        self.row_bytes = 4 * (round_up(self.words, floors.WIDE) + floors.FACTS)
-        self._scratch = [(local.room(), self.floats()) for _ in range(self._threads)]
+        self._scratch = [(local.room(), self.floats()) for _ in range(local.sweep_threads())]
+        row_bytes = 4 * (round_up(self.words, floors.WIDE) + floors.FACTS)
+        self._kept_rows = _rows_to_keep(local, rows, row_bytes, other_bytes)
+        self._piece_rows = _PIECE_BYTES * len(self._scratch) // row_bytes + 1
+        self._kept: Codes | None = None
+        self._passing: Codes | None = None
 
     def floats(self) -> np.ndarray:
         return aligned(len(self.coding.places) * floors.WIDE, np.float32)
 
+    def pieces(self, rows: Rows) -> Iterator[tuple[slice, Rows, Codes]]:
+        if kept := self._kept_rows:
+            part = rows if kept == len(rows.raw) else cut(rows, slice(kept))
+            self._kept = self._kept or self._fill(part, self._allocate(kept))
+            yield slice(kept), part, self._kept
+        for start in range(kept, len(rows.raw), self._piece_rows):
+            self._passing = self._passing or self._allocate(self._piece_rows)
+            part = cut(rows, span := slice(start, start + self._piece_rows))
+            yield span, part, self._fill(part, self._passing)
+
     def _allocate(self, count: int) -> Codes:
-        return aligned((count, round_up(self.words, floors.WIDE)), np.int32), aligned(
-            (count, floors.FACTS), np.float32
-        )
+        words = aligned((count, round_up(self.words, floors.WIDE)), np.int32)
+        return words, aligned((count, floors.FACTS), np.float32)
 
     def _fill(self, rows: Rows, codes: Codes) -> Codes:
         team.run(floors.round_rows, (rows, self.coding, *codes), self._scratch)

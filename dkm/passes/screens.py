@@ -1,18 +1,16 @@
 """The two ways to label a block fast. Both give the labels of plain float64."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from dkm.kernels import bounds, floors, grid, groups, team
-from dkm.kernels.lanes import NATIVE
+from dkm.kernels import bounds, floors, grid, groups, snapping, team
+from dkm.kernels.groups import TILE
+from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
 from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned, round_up
-from dkm.kernels.tiles import PANEL, TILE
+from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
 from dkm.passes.local import LocalPoints
-from dkm.passes.rounded import Lines, Tiles, allowance
-from dkm.shard import ArrayShard
+from dkm.passes.rounded import Lines, Tiled, workbench
 
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
 _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
@@ -20,57 +18,62 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 
 class NoScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
-        self._everyone, self.scratch = np.arange(len(centres), dtype=np.int32), [_Room(local.room())]
+        self._everyone, self.scratch = np.arange(len(centres), dtype=np.int32), [local.room()]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
-        self._centres = centres
+        self._centres, self._fresh = centres, fresh
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
-        ((totals, room),) = workers
-        grid.label_directly(rows, self._centres, self._everyone, labels, ledger, totals, room.point)
-
-
-class _Room(NamedTuple):
-    point: np.ndarray
+        ((totals, point),) = workers
+        grid.label_directly(rows, self._centres, self._everyone, labels, self._fresh, ledger, totals, point)
 
 
 class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
-        self._local, slots = local, round_up(len(centres), PANEL)
+        k, self._local, self._line = len(centres), local, np.empty(local.width, np.int16)
+        slots = round_up(k, PANEL)
         # A second look at each row's best panel takes time in proportion to the features.
-        by_panels = len(centres) >= max(160, 16 * local.features)
-        self._line = np.empty(local.width, np.int16)
+        by_panels = k >= 96 + 4 * local.features
+        lines = slots // PANEL if by_panels else round_up(k, SUMS // snapping.TILE)
+        # Long runs spread the wait for their first changed row, but threads should finish together.
+        run = max(4, min(2**17 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
+        run *= snapping.TILE
         self._coded = (
             np.zeros((slots // PANEL, -(-local.features // 2), PANEL), np.int32),
             np.full(slots, grid.NEVER, np.int32),
             np.zeros(slots, np.int32),
+            np.arange(lines, 2 * lines, dtype=np.float32),
+            by_panels,
         )
         self.scratch = [
             grid.GridScratch(
                 local.room(),
-                aligned((0 if by_panels else slots, TILE), np.int32),
-                aligned((2, TILE), np.int32),
-                np.empty(grid.AGENDA + TILE * (slots + 3), np.int32),
+                aligned((lines, snapping.TILE), np.int32),
+                aligned(snapping.TILE, np.int32),
+                aligned(run, np.int32),
+                aligned(run, np.int32),
+                np.empty(grid.AGENDA + snapping.TILE * (k + 3) + slots, np.int32),
+                workbench(local),
             )
             for _ in range(threads)
         ]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
-        self._centres = grid.GridCentres(centres, *self._coded)
+        self._centres, self._fresh = grid.GridCentres(centres, *self._coded), fresh
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
         local, tiles = self._local, self._local.rounded
-        if not isinstance(tiles, Tiles):
-            tiles = Tiles(local, rows, allowance(local, rows, 0))
+        if not isinstance(tiles, Tiled):
+            tiles = Tiled(local, rows)
             local.rounded = tiles if local.shard.resident else None  # another block may lie elsewhere
-        grid.code_grid_centres(tiles.grid, self._centres, self._line)
-        for part, piece, codes in tiles.pieces(rows):
-            shared = piece, self._centres, *codes, labels[part], ledger
-            team.run(grid.label_on_grid, shared, workers)
+        error = grid.code_grid_centres(tiles.origin, tiles.grid.steps, self._centres, self._line)
+        block = rows, tiles.batches, tiles.grid, tiles.kept
+        team.run(grid.label_on_grid, (*block, self._centres, error, labels, self._fresh, ledger), workers)
+        tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
 
 class GroupScreen:
@@ -115,8 +118,7 @@ class GroupScreen:
             isinstance(lines, Lines) and lines.has_bytes and self._wasted > 2 * local.rows * local.width
         )
         if too_coarse or not isinstance(lines, Lines):
-            room = allowance(local, rows, 4 + 4 * self._lower.shape[1])
-            local.rounded = lines = Lines(local, rows, room, with_bytes=not too_coarse)
+            local.rounded = lines = Lines(local, rows, 4 + 4 * self._lower.shape[1], not too_coarse)
         recoded = lines is not self._lines
         arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
         groups.code_group_centres(arranged, self._before, recoded, lines.floats())
@@ -148,12 +150,13 @@ def _group_scratch(local: LocalPoints, size: int, run: int) -> bounds.GroupScrat
         local.room(),
         facts,
         facts.view(np.int32),
-        aligned((round_up(local.width // 2, floors.WIDE), TILE), np.int32),
+        aligned((run // TILE + 2, round_up(local.width // 2, floors.WIDE), TILE), np.int32),
         tile_facts,
         tile_facts.view(np.int32),
         aligned((size, TILE), np.float32),
-        np.zeros(run, np.int32),
         np.zeros(run + TILE, np.int32),
+        np.zeros(run + TILE, np.int32),
+        np.zeros(run, np.int32),
         np.zeros(run, np.int32),
         np.zeros((run, bounds.MOST_CANDIDATES), np.int32),
         np.zeros((run, bounds.MOST_CANDIDATES), np.float32),
@@ -181,11 +184,11 @@ def choose_screen(
 ) -> NoScreen | GridScreen | GroupScreen:
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
     features, k = local.features, len(centres)
-    once = isinstance(local.shard, ArrayShard) and not local.shard.spare
+    once = local.shard.resident and not local.shard.spare
     if local.rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or local.rows <= 16:
         return NoScreen(local, centres, threads)  # setting one up would take longer than it saves
     if once:  # a single pass has no use for bounds
-        pays = features >= 256 and features * k >= 150_000
+        pays = features > 4096 or (HAS_BYTE_DOT and features >= 256 and features * k >= 250_000)
     else:
-        pays = features >= 128 or (features >= 64 and k >= 192) or (features >= 32 and k >= 768)
+        pays = features >= 32 and features * features * k >= (2_000_000 if HAS_BYTE_DOT else 400_000)
     return (GroupScreen if pays or isinstance(local.rounded, Lines) else GridScreen)(local, centres, threads)

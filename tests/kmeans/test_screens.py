@@ -11,7 +11,7 @@ from kmeans_oracles import mixture
 
 from dkm.comm import Comm
 from dkm.passes import assign, rounded, screens
-from dkm.passes.local import LocalPoints, pad
+from dkm.passes.local import LocalPoints, as_rows, pad
 from dkm.passes.points import Points
 from dkm.shard import ROW_TYPES, ArrayShard
 
@@ -74,6 +74,29 @@ def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, 
         centres = points.means(totals, centres)[0]
 
 
+@settings(max_examples=150)
+@given(
+    kind=st.sampled_from(["plain", "ties", "heavy tails", "unlike columns"]),
+    offset=st.sampled_from([0, 1e3, 1e7]),
+    unit=st.sampled_from([1e-42, 1e-25, 1, 1e25]),
+    anchor=st.sampled_from([0, 1e3, 1e15]),
+    features=st.sampled_from([1, 2, 5, 41, 70]),
+    k=st.sampled_from([2, 9, 130]),
+    seed=st.integers(0, 1000),
+)
+def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit, anchor, features, k, seed):
+    random = np.random.default_rng(seed)
+    rows = ((awkward(kind, random, 900, features) + offset) * unit).astype(np.float32)
+    anchor, scale = np.full(features, anchor * unit), random.choice([0, 0.3, 1, 7], features)
+    points = (rows - anchor) * scale
+    # Twins a rounding apart, and some centres that lie off the grid.
+    centres = points[random.integers(k, size=k)] * random.choice([1, 1, 1 + 1e-7, 1 - 1e-5, 3], (k, 1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assign, "choose_screen", screens.GridScreen)
+        labels = assign.nearest(LocalPoints(ArrayShard(rows), anchor, scale, False, 1), pad(centres))
+    np.testing.assert_array_equal(labels, brute_force(points, pad(centres)))
+
+
 @pytest.mark.parametrize("screen", SCREENS)
 @pytest.mark.parametrize("dtype", ROW_TYPES)
 def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monkeypatch):
@@ -90,7 +113,16 @@ def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monke
         centres = points.means(totals, centres)[0]
 
 
-def test_bytes_give_way_to_int16_where_they_are_too_coarse():
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "f2"])
+def test_threads_put_any_layout_in_rows(dtype):
+    values = np.asfortranarray(mixture(60_001, 14, 3).astype(dtype))[::-1, ::2]
+    rows = as_rows(values, 2)
+    assert rows.flags.c_contiguous and rows.dtype in ROW_TYPES
+    np.testing.assert_array_equal(rows, values)
+
+
+def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screens.GroupScreen)
     rows = mixture(3000, 128, 5, apart=200)
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
     centres = points.to_working(rows[::60])
