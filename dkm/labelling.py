@@ -48,11 +48,9 @@ class Labeller:
         rooms = [
             (local.room(),) for _ in range(team.worth(local.threads, distances.size * (local.width / 4 + 8)))
         ]
-        kernel = find_distances
-        if self._params.metric == "manhattan":
-            from dkm.kernels.medoids import find_manhattan_distances as kernel
         for _, rows in local.blocks():
-            team.run(kernel, (rows, self._centres, labels, distances), rooms)
+            shared = rows, self._centres, labels, self._params.metric == "manhattan", distances
+            team.run(find_distances, shared, rooms)
         if not (finite := np.isfinite(distances[:, 0])).all():
             raise _unusable(int(finite.argmin()))
         of_medoids = self._params.algorithm in MEDOID_ALGORITHMS

@@ -31,9 +31,8 @@ def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:
         journal.keep(stage, centres=centres, rows=rows, history=np.array(history))
         journal.tick("iterating", len(history), params.max_iter)
         means = trimming.means(assignment, centres)
-        # To beat a centre that is a member, a row must lie within twice the mean's distance of it.
-        reaches = np.where(rows < 0, np.inf, 4.001 * squares_between(means, centres))
-        central = trimming.central_rows(assignment.labels, means, reaches)
+        gaps = np.where(rows < 0, np.inf, squares_between(means, centres))
+        central = trimming.central_rows(assignment.labels, means, gaps)
         if central.min() < 0 and not params.as_published:  # a cluster is empty
             farthest = trimming.farthest_kept_row()
             central[central.argmin()] = -1 if farthest in central else farthest

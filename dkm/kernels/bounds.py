@@ -46,7 +46,7 @@ from dkm.kernels.lanes import (
     total,
     unsigned,
 )
-from dkm.kernels.rows import STEP, Rows, fetch, fetch_before, square
+from dkm.kernels.rows import STEP, Rows, fetch, fetch_listed, square
 from dkm.kernels.tiles import gather_tile
 from dkm.kernels.totals import Ledger
 
@@ -278,8 +278,8 @@ def label_by_groups(
         for line in active[:challenged]:
             measure = measured < doubtful and listed[measured] == line
             if measure:
-                upcoming, measured = listed[min(measured + 2, doubtful - 1)], measured + 1
-                fetch_before(rows, first + line, scratch.point, first + upcoming)
+                fetch_listed(rows, first, listed[:doubtful], measured, scratch.point)
+                measured += 1
             _settle(groups, run, signed(line), measure, scratch)
             label = groups.members[scratch.candidates[line, 0]] if scratch.counts[line] else -1
             run.labels[line], run.upper[line] = label, np.sqrt(scratch.facts[line, CEILING]) * UP

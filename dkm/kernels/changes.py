@@ -1,8 +1,8 @@
 """From the old labels of a run of rows to the new ones. Only rows that change cluster touch the totals."""
 
 from dkm.kernels.build import Doubles, Ints, Longs2, inline
-from dkm.kernels.lanes import bits, load, lowest_bit, prefetch, signed, store, unsigned
-from dkm.kernels.rows import Rows, fetch_before, request, weight
+from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, unsigned
+from dkm.kernels.rows import Rows, fetch_listed, weight
 from dkm.kernels.totals import Ledger, transfer
 
 _SCAN = 64  # labels at a time
@@ -43,12 +43,8 @@ def follow_labels(
     point: Doubles,
 ) -> None:
     """Bring the totals, if any, up to date. `before` is empty on the first pass. `lines` is scratch."""
-    count, ahead = _list_changes(before, after, lines) if len(totals) else 0, min(rows.ahead + 1, 24)
-    for line in lines[: min(ahead, count)]:
-        request(rows, first + line)
-    for i in range(count):
-        line, upcoming = unsigned(lines[i]), first + lines[unsigned(min(i + ahead, count - 1))]
-        prefetch(rows.raw, (upcoming + 1, -1))  # its last byte, which may start a cache line
-        fetch_before(rows, first + signed(line), point, upcoming)
+    changed = lines[: _list_changes(before, after, lines) if len(totals) else 0]
+    for i in range(len(changed)):
+        row, line = fetch_listed(rows, first, changed, i, point), unsigned(changed[i])
         source = signed(before[line]) if len(before) else -1
-        transfer(point, weight(rows, first + signed(line)), source, signed(after[line]), ledger, totals)
+        transfer(point, weight(rows, row), source, signed(after[line]), ledger, totals)

@@ -2,21 +2,12 @@
 
 import numpy as np
 
-from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import claims, load, magnitude, on_stack, splat, total
-from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
+from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, kernel
+from dkm.kernels.lanes import claims, on_stack, signed, splat
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, manhattan, measure_run, weight
 from dkm.kernels.totals import credit, tally
 
 EUCLIDEAN, COSINE, MANHATTAN = range(3)  # as in params.METRICS
-
-
-@inline
-def _manhattan(point: Doubles, centres: Doubles2, centre: int) -> float:
-    sums, f = splat(0.0, STEP), 0
-    while f < len(point):
-        sums += magnitude(load(point, f, STEP) - load(centres, (centre, f), STEP))
-        f += STEP
-    return total(sums)
 
 
 @kernel
@@ -27,22 +18,10 @@ def label_by_manhattan(rows: Rows, centres: Doubles2, labels: Ints, point: Doubl
             fetch_before(rows, row, point, row + rows.ahead)
             least, label = np.inf, -1
             for centre in range(len(centres)):
-                distance = _manhattan(point, centres, centre)
+                distance = manhattan(point, centres, centre)
                 label = centre if distance < least else label
                 least = distance if distance < least else least
             labels[row] = label
-
-
-@kernel
-def find_manhattan_distances(
-    rows: Rows, centres: Doubles2, labels: Ints, distances: Doubles2, point: Doubles, turn: Longs
-) -> None:
-    """From each row to every centre, or if there are labels to its own."""
-    for first, last in claims(turn, len(distances), RUN):
-        for row in range(first, last):
-            fetch_before(rows, row, point, row + rows.ahead)
-            for column in range(distances.shape[1]):
-                distances[row, column] = _manhattan(point, centres, labels[row] if len(labels) else column)
 
 
 @kernel
@@ -61,13 +40,12 @@ def add_distances(
     spare = on_stack(np.float64, RUN)
     for first, last in claims(turn, len(labels), RUN):
         found = distances[first:last] if len(distances) else spare[: last - first]
-        for row in range(first, last):
-            fetch_before(rows, row, point, row + rows.ahead)
-            if metric == MANHATTAN:
-                found[row - first] = _manhattan(point, centres, labels[row])
-            else:
-                found[row - first] = square(point, centres, labels[row])
-        if metric != MANHATTAN:
+        if metric == MANHATTAN:
+            for row in range(first, last):
+                fetch_before(rows, row, point, row + rows.ahead)
+                found[row - first] = manhattan(point, centres, signed(labels[row]))
+        else:
+            measure_run(rows, first, centres, labels[first:last], found, point)
             for i in range(len(found)):
                 found[i] = found[i] / 2 if metric == COSINE else np.sqrt(found[i])
         digits = splat(0, STEP)

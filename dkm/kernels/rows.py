@@ -10,15 +10,18 @@ from numba.core import types
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, ReadBytes2, ReadDoubles, inline, kernel
 from dkm.kernels.emit import Emitter, Lanes, word
 from dkm.kernels.lanes import (
+    Vector,
     claims,
     load,
     magnitude,
     maximum,
     minimum,
     prefetch,
+    signed,
     splat,
     store,
     total,
+    unsigned,
     where,
 )
 from dkm.shard import ROW_TYPES
@@ -72,13 +75,18 @@ def _read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: An
 
 
 @inline
+def _fetch_step(rows: Rows, row: int, f: int, upcoming: int) -> Vector:
+    values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
+    prefetch(rows.raw, (upcoming, f * rows.item_size))
+    return (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP)
+
+
+@inline
 def fetch_before(rows: Rows, row: int, point: Doubles, upcoming: int) -> None:
     """Read a row as a point, and meanwhile ask memory for an upcoming one, which need not exist."""
     f = 0
     while f < rows.features:
-        values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
-        prefetch(rows.raw, (upcoming, f * rows.item_size))
-        store(point, f, (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP))
+        store(point, f, _fetch_step(rows, row, f, upcoming))
         f += STEP
     if rows.unit_length:
         _shrink_to_unit_length(point)
@@ -116,6 +124,18 @@ def request(rows: Rows, row: int) -> None:
 
 
 @inline
+def fetch_listed(rows: Rows, first: int, lines: Ints, i: int, point: Doubles) -> int:
+    """For a walk along a list of rows, counted from `first`: read the i-th, and return its number."""
+    ahead, row = min(rows.ahead + 1, 24), first + lines[unsigned(i)]
+    for line in lines[: 0 if i else ahead]:
+        request(rows, first + line)
+    upcoming = first + lines[unsigned(min(i + ahead, len(lines) - 1))]
+    prefetch(rows.raw, (upcoming + 1, -1))  # its last byte, which may start a cache line
+    fetch_before(rows, row, point, upcoming)
+    return row
+
+
+@inline
 def weight(rows: Rows, row: int) -> float:
     return rows.weights[row] if len(rows.weights) else 1.0
 
@@ -129,6 +149,31 @@ def square(point: Doubles, centres: Doubles2, centre: int) -> float:
         squares += difference * difference
         f += STEP
     return total(squares)
+
+
+@inline
+def manhattan(point: Doubles, centres: Doubles2, centre: int) -> float:
+    sums, f = splat(0.0, STEP), 0
+    while f < len(point):
+        sums += magnitude(load(point, f, STEP) - load(centres, (centre, f), STEP))
+        f += STEP
+    return total(sums)
+
+
+@inline
+def measure_run(
+    rows: Rows, first: int, centres: Doubles2, labels: Ints, squares: Doubles, point: Doubles
+) -> None:
+    """The `square` from each row, from `first` on, to its centre. Without labels that is centre 0."""
+    if rows.features <= STEP and not rows.unit_length:  # a loop over features would double the time
+        for i in range(len(squares)):
+            row, label = first + i, labels[i] if len(labels) else 0
+            difference = _fetch_step(rows, row, 0, row + rows.ahead) - load(centres, (label, 0), STEP)
+            squares[i] = total(difference * difference)
+    else:
+        for i in range(len(squares)):
+            fetch_before(rows, first + i, point, first + i + rows.ahead)
+            squares[i] = square(point, centres, labels[i] if len(labels) else 0)
 
 
 @kernel
@@ -145,16 +190,24 @@ def find_squares(a: Doubles2, b: Doubles2, squares: Doubles) -> None:
 
 @kernel
 def find_distances(
-    rows: Rows, centres: Doubles2, labels: Ints, distances: Doubles2, point: Doubles, turn: Longs
+    rows: Rows,
+    centres: Doubles2,
+    labels: Ints,
+    by_manhattan: bool,
+    distances: Doubles2,
+    point: Doubles,
+    turn: Longs,
 ) -> None:
     """From each row to every centre, or if there are labels to its own."""
     for first, last in claims(turn, len(distances), RUN):
         for row in range(first, last):
             fetch_before(rows, row, point, row + rows.ahead)
             for column in range(distances.shape[1]):
-                distances[row, column] = np.sqrt(
-                    square(point, centres, labels[row] if len(labels) else column)
-                )
+                centre = signed(labels[row]) if len(labels) else column
+                if by_manhattan:
+                    distances[row, column] = manhattan(point, centres, centre)
+                else:
+                    distances[row, column] = np.sqrt(square(point, centres, centre))
 
 
 @kernel

@@ -22,7 +22,7 @@ from dkm.kernels.lanes import (
     store,
     total,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, measure_run, square, weight
 
 TALLY = 8
 SHRINK, DIGIT, CARRY, BASE, BIAS, PLACE = range(6)  # the lines of a tally's ruler
@@ -103,9 +103,7 @@ def add_errors(
     for first, last in claims(turn, len(rows.raw), RUN):
         own, found = labels[first:last], squares[first:last] if len(squares) else spare[: last - first]
         # Two short loops overlap many more rows than one long chain of dependent steps would.
-        for i in range(len(found)):
-            fetch_before(rows, first + i, point, first + i + rows.ahead)
-            found[i] = square(point, centres, own[i] if len(labels) else 0)
+        measure_run(rows, first, centres, own, found, point)
         for i in range(len(found)):
             credit(tallies, own[i] if len(labels) else 0, 0, tally(found[i] * weight(rows, first + i), ruler))
 

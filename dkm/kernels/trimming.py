@@ -1,10 +1,12 @@
 """Setting the farthest rows aside, and finding the most central of the rest."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
-from dkm.kernels.lanes import bits, claims, load, lowest_bit
-from dkm.kernels.rows import RUN, Rows, fetch_before, square, weight
+from dkm.kernels.lanes import bits, claims, load, lowest_bit, signed, unsigned
+from dkm.kernels.rows import RUN, Rows, fetch_listed, measure_run, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
 BINS = 2048
@@ -33,9 +35,7 @@ def find_own_squares(
     rows: Rows, centres: Doubles2, labels: Ints, squares: Doubles, point: Doubles, turn: Longs
 ) -> None:
     for first, last in claims(turn, len(labels), RUN):
-        for row in range(first, last):
-            fetch_before(rows, row, point, row + rows.ahead)
-            squares[row] = square(point, centres, labels[row])
+        measure_run(rows, first, centres, labels[first:last], squares[first:last], point)
 
 
 @kernel
@@ -50,13 +50,16 @@ def fill_bins(
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For codes from low to high, in bins 2^shift wide: the weight in units, the least, the greatest."""
+    """For codes from low to high, in bins 2^shift wide: the weight in units, the least, the greatest.
+
+    The last bin takes all that lie beyond.
+    """
     for first, last in claims(turn, len(codes), len(found)):
         for i in range(_between(codes, first, last, low, high, found)):
             row = first + found[i]
             code, tickets = codes[row], int((weights[row] if len(weights) else 1.0) * unit)
             if tickets:
-                place = (code - low) >> shift
+                place = min((code - low) >> shift, BINS - 1)
                 bins[place, 0] += tickets
                 bins[place, 1], bins[place, 2] = min(bins[place, 1], code), max(bins[place, 2], code)
 
@@ -74,11 +77,19 @@ def add_far_points(
     turn: Longs,
 ) -> None:
     for first, last in claims(turn, len(labels), len(found)):
-        count = _between(squares, first, last, nearest_outlier, np.inf, found)
-        for i in range(count):
-            row = first + found[i]
-            fetch_before(rows, row, point, first + found[min(i + rows.ahead, count - 1)])
-            transfer(point, weight(rows, row), -1, labels[row], ledger, totals)
+        far = found[: _between(squares, first, last, nearest_outlier, np.inf, found)]
+        for i in range(len(far)):
+            row = fetch_listed(rows, first, far, i, point)
+            transfer(point, weight(rows, row), -1, signed(labels[row]), ledger, totals)
+
+
+class Chase(NamedTuple):
+    """Which rows may be the nearest to their cluster's mean."""
+
+    means: Doubles2
+    reaches: Doubles  # squared, from the centre
+    travelled: Doubles  # by each mean, in all
+    limits: Doubles  # of a row's `floor`
 
 
 @kernel
@@ -87,27 +98,33 @@ def find_central_rows(
     first_number: int,
     labels: Ints,
     squares: Doubles,
-    reaches: Doubles,
-    means: Doubles2,
+    owners: Ints,
+    floors: Doubles,
+    chase: Chase,
     least: Doubles,
     numbers: Longs,
     point: Doubles,
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For each cluster, the first member nearest its mean, of those with weight and a square in its reach."""
+    """For each cluster, the first member nearest its mean, of those with weight and a square in its reach.
+
+    A row's floor is its last measured distance from the mean of its owner, plus what that had travelled.
+    """
     widest = 0.0
-    for reach in reaches:
+    for reach in chase.reaches:
         widest = max(widest, reach)
     for first, last in claims(turn, len(labels), len(found)):
         count = 0
         for i in range(_between(squares, first, last, 0.0, widest, found)):
-            row, found[count] = first + found[i], found[i]
-            count += squares[row] <= reaches[labels[row]]
+            row, found[unsigned(count)] = unsigned(first + found[i]), found[i]
+            label = unsigned(labels[row])
+            is_open = (owners[row] != labels[row]) | (floors[row] <= chase.limits[label])
+            count += (squares[row] <= chase.reaches[label]) & is_open
         for i in range(count):
-            row = first + found[i]
-            label = labels[row]
-            fetch_before(rows, row, point, first + found[min(i + rows.ahead, count - 1)])
-            distance = square(point, means, label)
+            row = fetch_listed(rows, first, found[:count], i, point)
+            owners[row] = label = labels[row]
+            distance = square(point, chase.means, signed(label))
+            floors[row] = np.sqrt(distance) + chase.travelled[label]
             if distance < least[label] and weight(rows, row) > 0:
                 least[label], numbers[label] = distance, first_number + row

@@ -52,7 +52,7 @@ def _isolations(sample: Points, k: int, trim: float, seed: int) -> np.ndarray:
         for first in range(span.start, span.stop, 2048):
             part = cut(rows, slice(first, first + 2048))
             distances = np.empty((len(part.raw), len(landmarks)))
-            team.run(find_distances, (part, landmarks, NO_LABELS, distances), rooms)
+            team.run(find_distances, (part, landmarks, NO_LABELS, False, distances), rooms)
             distances.sort(axis=1)
             isolations[:, first : first + 2048] = distances[:, places].T
     return isolations

@@ -2,17 +2,19 @@
 
 import math
 import sys
+from functools import cached_property
 
 import numpy as np
 
 from dkm.kernels import team
-from dkm.kernels.trimming import BINS, add_far_points, fill_bins, find_central_rows, find_own_squares
+from dkm.kernels.trimming import BINS, Chase, add_far_points, fill_bins, find_central_rows, find_own_squares
 from dkm.passes import exact
 from dkm.passes.assign import Assignment
-from dkm.passes.local import add_up
+from dkm.passes.local import add_up, squares_between
 from dkm.passes.points import Points
 
 _RUN = 4096  # rows that a thread claims at a time
+_NEAR = 1 << 50  # codes: a quarter of an octave
 _LARGEST = sys.float_info.max
 
 
@@ -30,10 +32,10 @@ class Cutoff:
     def of(self, values: np.ndarray) -> float:
         codes, top = values.view(np.int64), int(np.float64(_LARGEST).view(np.int64))
         # From one call to the next the cutoff moves little, so most rows need no bin.
-        low = max(0, self._last - (1 << 50))
-        bins = self._bins(codes, low, top)
+        low = max(0, self._last - _NEAR)
+        bins = self._bins(codes, low, top, 2 * _NEAR - 1 if low else top)
         if low and bins[0].sum() <= self._allowed:
-            low, bins = 0, self._bins(codes, 0, top)
+            low, bins = 0, self._bins(codes, 0, top, top)
         if not low:  # a share of 0.29 is a shade less in binary, but of 100 rows it means 29
             self._allowed = int(int(bins[0].sum()) * self._share * (1 + 1e-15))
         allowed = self._allowed
@@ -45,17 +47,19 @@ class Cutoff:
             if high == -least:
                 self._last = high
                 return float(np.int64(high).view(np.float64))
-            bins = self._bins(codes, -least, high)
+            bins = self._bins(codes, -least, high, high + least)
 
-    def _bins(self, codes: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The weight of all ranks in each bin, and this rank's least and greatest code."""
-        local, shift = self._points.local, ((high - low) // BINS).bit_length()
+    def _bins(
+        self, codes: np.ndarray, low: int, high: int, span: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weight of all ranks in each bin, and this rank's least and greatest code. They cover `span`."""
+        local, shift = self._points.local, (span // BINS).bit_length()
         empty = np.tile(np.array([0, high, low]), (BINS, 1))
         workers = [
             (empty.copy(), np.empty(_RUN, np.int32)) for _ in range(team.worth(local.threads, local.rows))
         ]
-        for span, rows in local.blocks():
-            team.run(fill_bins, (codes[span], rows.weights, self._unit, low, high, shift), workers)
+        for part, rows in local.blocks():
+            team.run(fill_bins, (codes[part], rows.weights, self._unit, low, high, shift), workers)
         weights, least, greatest = np.array([worker[0] for worker in workers]).transpose(2, 0, 1)
         return self._points.comm.sum(weights.sum(axis=0)), least.min(axis=0), greatest.max(axis=0)
 
@@ -68,6 +72,7 @@ class Trimming:
         self._cutoff = None if share is None else Cutoff(points, share)
         self.squares = points.local.shard.per_row(np.float64)
         self._reach = _LARGEST  # the greatest square of a row that is no outlier
+        self._chase: Chase | None = None
 
     def means(self, assignment: Assignment, centres: np.ndarray) -> np.ndarray:
         """Label the rows, set the outliers aside, and return the mean of each cluster's rest."""
@@ -91,17 +96,28 @@ class Trimming:
     def outliers(self, span: slice) -> np.ndarray:
         return self.squares[span] > self._reach
 
-    def central_rows(self, labels: np.ndarray, means: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    def central_rows(self, labels: np.ndarray, means: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """The global number of the member nearest to each mean, outliers apart; -1 if there is none.
 
-        Only members within their cluster's squared reach of its centre are looked at.
+        `gaps` are the squares from each mean to its centre if that is a member, and otherwise infinite.
         """
-        k, reaches = len(means), np.minimum(reaches, self._reach)
+        k, (owners, floors) = len(means), self._last_measured
+        travelled = np.zeros(k)
+        if self._chase:
+            travelled = self._chase.travelled + np.sqrt(squares_between(means, self._chase.means))
+        # To beat the centre, a row must lie within the gap of the mean, and so within two of the centre.
+        reaches = np.minimum(4.001 * gaps, self._reach)
+        limits = (travelled + np.sqrt(gaps)) * (1 + 1e-9) + 1e-150  # the margins cover rounding and underflow
+        self._chase = Chase(means, reaches, travelled, limits)
         workers = [(np.full(k, np.inf), np.full(k, -1), *room) for room in self._rooms()]
         for span, rows in self._local.blocks():
-            own = rows, self._points.first + span.start, labels[span], self.squares[span]
-            team.run(find_central_rows, (*own, reaches, means), workers)
+            own = labels[span], self.squares[span], owners[span], floors[span]
+            team.run(find_central_rows, (rows, self._points.first + span.start, *own, self._chase), workers)
         return self._first_of_least(*(np.array([worker[part] for worker in workers]) for part in (0, 1)))
+
+    @cached_property
+    def _last_measured(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._local.shard.per_row(np.int32), self._local.shard.per_row(np.float64)
 
     def farthest_kept_row(self) -> int:
         """Its global number; -1 if every row that is no outlier lies on a centre."""
