@@ -2,7 +2,7 @@
 
 python scripts/bench_loading.py FOLDER [--only csv]
 
-The files are made in FOLDER (2.5 GB) unless they are there already. Each figure is the best of three, in one
+The files are made in FOLDER (2.5 GB) unless they are there already. Each figure is the best of nine, in one
 process with the libraries imported, and a sample of the values is checked against the peer's.
 """
 
@@ -77,7 +77,7 @@ def main() -> None:
             write(path)
         # pandas does not round its last digit correctly by default.
         assert np.allclose(read_with_dkm(path)[::101], np.asarray(peer(path))[::101], rtol=1e-11, atol=0)
-        theirs, ours = np.min([(seconds(peer, path), seconds(read_with_dkm, path)) for _ in range(3)], axis=0)
+        theirs, ours = np.min([(seconds(peer, path), seconds(read_with_dkm, path)) for _ in range(9)], axis=0)
         size, (clock, cpu) = path.stat().st_size / 1e6, theirs / ours
         print(f"{name:16}{size:6.0f}{theirs[0]:9.3f}{ours[0]:9.3f}{clock:12.2f}{cpu:13.2f}", flush=True)
 

@@ -53,15 +53,18 @@ def _regular(data: bytes, dialect: Dialect) -> bytes:
 
 def _split(data: bytes, dialect: Dialect, floats: set[int], rows: int) -> list[pl.Series]:
     schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(dialect.fields)}
+    quote = '"' if b'"' in data else None  # looking out for quotes takes Polars a tenth longer
     try:
-        frame = pl.read_csv(data, has_header=False, separator=dialect.separator, schema=schema)
+        frame = pl.read_csv(
+            data, has_header=False, separator=dialect.separator, quote_char=quote, schema=schema
+        )
     except pl.exceptions.PolarsError:
         return []
     columns = frame.get_columns()
     if len(frame) != rows:
         return []
     if columns[-1].has_nulls():  # Polars fills short rows up without a word, so count the separators
-        texts = (column for column in columns if column.dtype == pl.String and b'"' in data)
+        texts = (column for column in columns if column.dtype == pl.String and quote)
         quoted = sum(column.str.count_matches(dialect.separator, literal=True).sum() for column in texts)
         if data.count(dialect.separator.encode()) - quoted != rows * (dialect.fields - 1):
             return []

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import chain, islice, pairwise, takewhile
 from typing import IO, NamedTuple, cast
 
 import numpy as np
@@ -28,6 +28,7 @@ from dkm.io.readers.source import Column, Extras, Part, Request, Source, check_c
 from dkm.io.table import Selection
 
 PIECE_BYTES = 1 << 20
+_JOINED_BYTES = 8 << 20
 BULK_BYTES = 200_000  # below this, Python has parsed a file before Polars has been imported
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]|\0{40}")
 _LONGEST_ROW = 64 << 20
@@ -204,10 +205,32 @@ def _content(text: _Text, file: IO[bytes], piece: _Piece) -> bytes:
     return data
 
 
+def _joined(pieces: tuple[_Piece, ...], rows: int) -> list[_Piece]:
+    """Polars is a third faster on longer pieces. One that it may decline, as for a footer, stays short."""
+    joined: list[_Piece] = []
+    open_to_more = False
+    for piece, after in pairwise(pieces):
+        regular = (after.offset, after.first_line) == (
+            piece.offset + piece.size,
+            piece.first_line + piece.rows,
+        )
+        if (
+            regular
+            and open_to_more
+            and joined[-1].rows + piece.rows <= rows
+            and joined[-1].size < _JOINED_BYTES
+        ):
+            last = joined.pop()
+            piece = last._replace(size=last.size + piece.size, rows=last.rows + piece.rows)
+        joined.append(piece)
+        open_to_more = regular
+    return [*joined, pieces[-1]]
+
+
 def _parts(text: _Text, rows: range, request: Request, step: int) -> Iterator[Part]:
     first = 0
     with _opened(text.dialect.path) as file:
-        for piece in text.pieces:
+        for piece in _joined(text.pieces, step):
             own = range(max(rows.start - first, 0), min(rows.stop - first, piece.rows))
             first += piece.rows
             if own:
