@@ -29,7 +29,7 @@ class Shard(Protocol):
     rows: int
     features: int
     resident: bool  # one block that stays in memory
-    spare: float  # a fit may keep a rounded copy of up to this many times its size
+    spare: float  # if so, a fit may keep a rounded copy of up to this many times its size
 
     def blocks(self) -> Iterator[Block]: ...
 

@@ -123,7 +123,7 @@ def test_the_end_of_the_range_is_pointed_out():
 
 def test_rows_in_blocks_give_the_same_bits():
     class Blocks(ArrayShard):
-        resident, spare = False, 0.0
+        resident = False
 
         def blocks(self):
             return (Block(start, rows[start : start + 700], None) for start in range(0, len(rows), 700))

@@ -84,7 +84,7 @@ class StreamStore:
         block_bytes = max(_LEAST_BLOCK_BYTES, min(budget // 8, _BLOCK_BYTES))
         if shape.row_bytes > max(budget // 3, _LEAST_BLOCK_BYTES):
             raise InputError(f"one row takes {_size(shape.row_bytes)}; raise --memory to three times that")
-        self.part_rows = shape.rows_in(min(block_bytes, _PART_BYTES))
+        self.part_rows = shape.rows_in(min(block_bytes // 2, _PART_BYTES))
         self.readers = min(threads, _MOST_READERS, max(2, budget >> 26))
         self._shape, self._screen = shape, replace(screen, summing=False)
         # Three blocks may be alive at once, and the kernels need room for a fourth.

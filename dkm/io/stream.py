@@ -5,6 +5,7 @@ import mmap
 import os
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO
@@ -132,6 +133,10 @@ class StreamShard:
             if hasattr(os, "posix_fallocate"):  # or a full disk would show only as a bus error
                 os.posix_fallocate(file.fileno(), 0, size)
             pages = mmap.mmap(file.fileno(), size)
+        with suppress(
+            AttributeError, OSError
+        ):  # each pass faults them in anew, in a sixth of the time if huge
+            pages.madvise(mmap.MADV_HUGEPAGE)
         self._maps.add(pages)
         return np.ndarray(shape, dtype, pages)
 

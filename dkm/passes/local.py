@@ -55,7 +55,7 @@ class LocalPoints:
         self.anchor, self.scale = pad(anchor), pad(scale)
         self.width = len(self.anchor)
         self._views: list[tuple[slice, Rows]] = []
-        self.rounded: Any = None  # the screens keep their copy of a resident shard here
+        self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
 
     def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights

@@ -4,6 +4,7 @@ Nothing chosen here can change a label, so each rank chooses from its own rows.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ Codes = tuple[np.ndarray, np.ndarray]
 
 def _rows_to_keep(local: LocalPoints, rows: Rows, row_bytes: int, other_bytes: int) -> int:
     """As many as fit the shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
-    if not local.shard.spare:
+    if not (local.shard.resident and local.shard.spare):
         return 0
     room = local.rows * (rows.raw.shape[1] * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
     return min(len(rows.raw), int(max(room, 0) // row_bytes))
@@ -58,10 +59,22 @@ class Tiled:
             pad(np.tile(each[: local.features], _batch(local)))
             for each in (rows.anchor, rows.scale, self.origin)
         )
-        self.batches = rows._replace(features=_batch(local) * local.features, anchor=anchor, scale=scale)
+        self._batched: dict[str, Any] = {
+            "features": _batch(local) * local.features,
+            "anchor": anchor,
+            "scale": scale,
+        }
         self.grid, words = snapping.Grid(origin, steps, shortcut), -(-local.features // 2)
         count = -(-_rows_to_keep(local, rows, 4 * words, 0) // TILE)
         self.kept = snapping.Tiles(aligned((count, words, TILE), np.int32), np.empty(count, np.int64), False)
+
+    def batches(self, rows: Rows) -> Rows:
+        return rows._replace(**self._batched)
+
+    def can_replace(self, other: "Tiled") -> bool:
+        """Whether this ball holds the rows that the other was sized by, in steps at most twice as coarse."""
+        apart, coarser = np.linalg.norm(self.origin - other.origin), other.grid.steps / self.grid.steps
+        return bool(coarser <= 2 and apart * self.grid.steps / snapping.RADIUS + 0.85 / coarser <= 1)
 
     def _shortcut(self, local: LocalPoints, steps: float) -> np.ndarray:
         """Move the origin onto float32 values, unless rounding would then cost over 0.005 steps."""

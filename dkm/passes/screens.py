@@ -34,6 +34,7 @@ class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._line = len(centres), local, np.empty(local.width, np.int16)
         slots = round_up(k, PANEL)
+        self._alike: set[int] = set()  # the first rows of blocks
         # A second look at each row's best panel takes time in proportion to the features.
         by_panels = k >= 96 + 4 * local.features
         lines = slots // PANEL if by_panels else round_up(k, SUMS // snapping.TILE)
@@ -66,14 +67,22 @@ class GridScreen:
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
-        local, tiles = self._local, self._local.rounded
-        if not isinstance(tiles, Tiled):
-            tiles = Tiled(local, rows)
-            local.rounded = tiles if local.shard.resident else None  # another block may lie elsewhere
+        tiles = self._tiled(span, rows)
         error = grid.code_grid_centres(tiles.origin, tiles.grid.steps, self._centres, self._line)
-        block = rows, tiles.batches, tiles.grid, tiles.kept
+        block = rows, tiles.batches(rows), tiles.grid, tiles.kept
         team.run(grid.label_on_grid, (*block, self._centres, error, labels, self._fresh, ledger), workers)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
+
+    def _tiled(self, span: slice, rows: Rows) -> Tiled:
+        """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""
+        local = self._local
+        if not isinstance(local.rounded, Tiled):
+            local.rounded = Tiled(local, rows)
+        if span.start and span.start not in self._alike:
+            if not local.rounded.can_replace(own := Tiled(local, rows)):
+                return own
+            self._alike.add(span.start)
+        return local.rounded
 
 
 class GroupScreen:

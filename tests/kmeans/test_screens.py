@@ -13,7 +13,7 @@ from dkm.comm import Comm
 from dkm.passes import assign, rounded, screens
 from dkm.passes.local import LocalPoints, as_rows, pad
 from dkm.passes.points import Points
-from dkm.shard import ROW_TYPES, ArrayShard
+from dkm.shard import ROW_TYPES, ArrayShard, Block
 
 SCREENS = [screens.GridScreen, screens.GroupScreen]
 
@@ -106,6 +106,29 @@ def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monke
     rows = (mixture(12_001, 35, 9) * 5 + (60 if dtype.kind == "u" else 0)).clip(-120, 120).astype(dtype)
     points = Points.of(ArrayShard(rows, spare=1e-3), Comm(), "none", "euclidean", 2)
     centres = points.to_working(rows[::1100])
+    assignment = assign.Assignment(points.local, centres, points.ledger)
+    for _ in range(3):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        centres = points.means(totals, centres)[0]
+
+
+class InBlocks(ArrayShard):
+    resident = False
+
+    def blocks(self):
+        for start in range(0, self.rows, 500):
+            yield Block(start, self._block.values[start : start + 500], None)
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_blocks_that_lie_alike_and_apart(screen, monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screen)
+    rows = mixture(4000, 6, 4).astype(np.float32)
+    rows[1000:1500] += 1000
+    rows[2500:3000] /= 1000
+    points = Points.of(InBlocks(rows), Comm(), "none", "euclidean", 1)
+    centres = points.to_working(rows[::200])
     assignment = assign.Assignment(points.local, centres, points.ledger)
     for _ in range(3):
         totals = assignment.update(centres)

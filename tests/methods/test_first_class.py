@@ -28,7 +28,7 @@ each_variant = pytest.mark.parametrize("params", VARIANTS, ids=lambda params: pa
 
 
 class InBlocks(ArrayShard):
-    resident, spare = False, 0.0
+    resident = False
 
     def blocks(self):
         _, values, weights = self._block
