@@ -18,9 +18,14 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import pairwise_distances
 
 import dkm
+from dkm import fitting
 from dkm.comm import Comm
 from dkm.journal import Journal
 from dkm.kernels.team import cores
+from dkm.params import Params
+from dkm.passes.assign import Assignment
+from dkm.passes.points import Points
+from dkm.shard import ArrayShard
 
 SEEDS = range(5)
 UCI_FILES = {"Pen digits": ("pendigits.tra", "pendigits.tes"), "Satellite": ("sat.trn", "sat.tst")}
@@ -109,14 +114,22 @@ class Ticks(Journal):
 
 
 def iteration_seconds(rows, start, algorithm):
-    from dkm import fitting
-    from dkm.params import Params
-    from dkm.passes.points import Points
-    from dkm.shard import ArrayShard
-
     points, ticks = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", cores()), Ticks()
     fitting.fit(points, Params(len(start), algorithm, init=start, max_iter=8, tol=0), ticks)
     return median(np.diff(ticks.times))
+
+
+def plain_iteration_seconds(rows, start):
+    """Label every row, and then sum every row. dkm's own Lloyd sums only those that change cluster."""
+    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", cores())
+    centres = points.to_working(start)
+    assignment = Assignment(points.local, centres, None)
+
+    def iterate():
+        assignment.update(centres.copy())
+        points.means(points.local.totals(points.ledger, assignment.labels, len(centres)))
+
+    return median(timed(iterate)[0] for _ in range(8))
 
 
 def bench_h_kmeans(args):
@@ -144,6 +157,7 @@ def bench_h_kmeans(args):
         short, long = (fastest(PeerKMeans(k, init=rows[:k], max_iter=n, tol=0).fit, rows) for n in (1, 6))
         print(
             f"  an iteration on {count:,} x {features}, k = {k}: {1000 * ours:.1f} ms, "
+            f"{ours / plain_iteration_seconds(rows, rows[:k]):.1f}x a plain Lloyd iteration, "
             f"{ours / lloyd:.1f}x dkm's lloyd, {5 * ours / (long - short):.2f}x scikit-learn's"
         )
 

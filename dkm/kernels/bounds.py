@@ -44,6 +44,7 @@ from dkm.kernels.lanes import (
     sqrt,
     store,
     total,
+    truth,
     unsigned,
 )
 from dkm.kernels.rows import STEP, Rows, fetch, fetch_listed, square
@@ -193,7 +194,7 @@ def _contest(
         scratch.counts[line] = count + 1
         if count + 1 == MOST_CANDIDATES:
             fetch(rows, row, scratch.point)
-            _settle(groups, run, line, True, scratch)
+            _settle(groups, run, line, truth(True), scratch)
     run.lower[line, group] = min(run.lower[line, group], _root_below(rest))
     run.upper[line] = np.sqrt(facts[CEILING]) * UP
 
@@ -262,7 +263,7 @@ def label_by_groups(
                 run.lower[line, group] = 0 if group < group_count else np.inf
         loose = last - first if fresh else _loosen(groups, run, active)
         _enter(groups, run, fresh, loose, scratch)
-        laid_out = False
+        laid_out = truth(False)
         for group in range(group_count):
             laid_out = _visit(rows, first, groups, group, run, loose, laid_out, scratch)
 
@@ -273,7 +274,7 @@ def label_by_groups(
         for line in active[:challenged]:
             listed[doubtful] = line
             doubtful += _is_open(signed(line), scratch)
-        before, measured = scratch.before[: 0 if fresh else last - first], 0
+        before, measured = scratch.before[: 0 if fresh else last - first], signed(0)
         copy(run.labels, before)
         for line in active[:challenged]:
             measure = measured < doubtful and listed[measured] == line

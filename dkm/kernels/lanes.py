@@ -24,9 +24,10 @@ HAS_BYTE_DOT = "avx512vnni" in FEATURES if NATIVE == 16 else "avxvnni" in FEATUR
 
 _FEWEST_CLAIMS = 128  # of a pass, so that threads finish together
 Vector = Any  # a Lanes value, in annotations
-# numba compiles a step again for each type of integer it is given, and tests a signed index for wrapping.
+# numba compiles a step again for each literal and type of integer, and tests a signed index for wrapping.
 signed: Any = np.int64
 unsigned: Any = np.uint64
+truth: Any = np.bool_
 
 
 def _lanes_among(*kinds: types.Type) -> Any:

@@ -66,7 +66,7 @@ def add_parts(
                 else 1.0
             )
             fetch(rows, row, point)
-            transfer(point, weight(rows, row) * emphasis, -1, part, ledger, totals)
+            transfer(point, weight(rows, row) * emphasis, signed(-1), part, ledger, totals)
 
 
 @kernel

@@ -168,7 +168,7 @@ def measure_run(
     if rows.features <= STEP and not rows.unit_length:  # a loop over features would double the time
         for i in range(len(squares)):
             row, label = first + i, labels[i] if len(labels) else 0
-            difference = _fetch_step(rows, row, 0, row + rows.ahead) - load(centres, (label, 0), STEP)
+            difference = _fetch_step(rows, row, signed(0), row + rows.ahead) - load(centres, (label, 0), STEP)
             squares[i] = total(difference * difference)
     else:
         for i in range(len(squares)):

@@ -18,6 +18,7 @@ from dkm.kernels.lanes import (
     load,
     on_stack,
     reinterpret,
+    signed,
     splat,
     store,
     total,
@@ -84,7 +85,7 @@ def add_points(
             if squared:
                 for f in range(0, len(point), STEP):
                     store(point, f, load(point, f, STEP) * load(point, f, STEP))
-            transfer(point, weight(rows, row), -1, labels[row] if len(labels) else 0, ledger, totals)
+            transfer(point, weight(rows, row), signed(-1), labels[row] if len(labels) else 0, ledger, totals)
 
 
 @kernel

@@ -80,7 +80,7 @@ def add_far_points(
         far = found[: _between(squares, first, last, nearest_outlier, np.inf, found)]
         for i in range(len(far)):
             row = fetch_listed(rows, first, far, i, point)
-            transfer(point, weight(rows, row), -1, signed(labels[row]), ledger, totals)
+            transfer(point, weight(rows, row), signed(-1), signed(labels[row]), ledger, totals)
 
 
 class Chase(NamedTuple):

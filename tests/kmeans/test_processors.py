@@ -13,7 +13,7 @@ print(NATIVE, HAS_BYTE_DOT)
 for count, features, k, options in [
     (40_000, 3, 7, {"normalize": "zscore"}),
     (3000, 19, 20, {"metric": "cosine"}),
-    (1500, 140, 45, {"init": "k-means++"}),
+    (1500, 220, 45, {"init": "k-means++"}),
     (2000, 5, 4, {"algorithm": "genlin"}),
 ]:
     random = np.random.default_rng(0)

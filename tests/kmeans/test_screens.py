@@ -29,6 +29,15 @@ def brute_force(rows, centres):
     return sums[..., 0].argmin(axis=1)
 
 
+def check_some_steps(points, rows, start):
+    centres = points.to_working(start)
+    assignment = assign.Assignment(points.local, centres, points.ledger)
+    for _ in range(4):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        centres = points.means(totals, centres)[0]
+
+
 def awkward(kind, random, count, features):
     rows = random.normal(size=(count, features))
     if kind == "ties":
@@ -105,12 +114,7 @@ def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monke
     monkeypatch.setattr(rounded, "_SPARE_BYTES", 150_000)
     rows = (mixture(12_001, 35, 9) * 5 + (60 if dtype.kind == "u" else 0)).clip(-120, 120).astype(dtype)
     points = Points.of(ArrayShard(rows, spare=1e-3), Comm(), "none", "euclidean", 2)
-    centres = points.to_working(rows[::1100])
-    assignment = assign.Assignment(points.local, centres, points.ledger)
-    for _ in range(3):
-        totals = assignment.update(centres)
-        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
-        centres = points.means(totals, centres)[0]
+    check_some_steps(points, rows, rows[::1100])
 
 
 class InBlocks(ArrayShard):
@@ -128,12 +132,7 @@ def test_blocks_that_lie_alike_and_apart(screen, monkeypatch):
     rows[1000:1500] += 1000
     rows[2500:3000] /= 1000
     points = Points.of(InBlocks(rows), Comm(), "none", "euclidean", 1)
-    centres = points.to_working(rows[::200])
-    assignment = assign.Assignment(points.local, centres, points.ledger)
-    for _ in range(3):
-        totals = assignment.update(centres)
-        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
-        centres = points.means(totals, centres)[0]
+    check_some_steps(points, rows, rows[::200])
 
 
 @pytest.mark.parametrize("dtype", ["f4", ">f8", "f2"])
@@ -148,12 +147,7 @@ def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
     monkeypatch.setattr(assign, "choose_screen", screens.GroupScreen)
     rows = mixture(3000, 128, 5, apart=200)
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
-    centres = points.to_working(rows[::60])
-    assignment = assign.Assignment(points.local, centres, points.ledger)
-    for _ in range(4):
-        totals = assignment.update(centres)
-        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
-        centres = points.means(totals, centres)[0]
+    check_some_steps(points, rows, rows[::60])
     assert not points.local.rounded.has_bytes
 
 
