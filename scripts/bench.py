@@ -47,7 +47,7 @@ def same_start(title, workloads, peers):
         our_labelling, reference = timed(partial(predict, rows), 0.5)[0], inertia(rows, centres)
         cells, rivals, labellings = [], [], []
         for name, trainer in peers.items():
-            if name in bench_peers.SLOW and len(rows) * workload.k * rows.shape[1] > 3e9:
+            if name in bench_peers.SLOW and len(rows) * workload.k * rows.shape[1] > 2e8:
                 cells.append("")
                 continue
             seconds, (centres, predict) = timed(trainer(rows, start, ITERATIONS))

@@ -133,9 +133,8 @@ class StreamShard:
             if hasattr(os, "posix_fallocate"):  # or a full disk would show only as a bus error
                 os.posix_fallocate(file.fileno(), 0, size)
             pages = mmap.mmap(file.fileno(), size)
-        with suppress(
-            AttributeError, OSError
-        ):  # each pass faults them in anew, in a sixth of the time if huge
+        # Each pass faults the pages in anew, which is quicker where the system offers huge ones.
+        with suppress(AttributeError, OSError):
             pages.madvise(mmap.MADV_HUGEPAGE)
         self._maps.add(pages)
         return np.ndarray(shape, dtype, pages)

@@ -39,10 +39,8 @@ def add_parts(
 
     A `second` part that is no PLANE is weighted by its height to the fourth. FAR_OUT's height is |x - c|.
     """
-    k, run = (
-        len(centres),
-        min(RUN, max(16, 2**14 // len(point))),
-    )  # a run stays in the cache for its second walk
+    k = len(centres)
+    run = min(RUN, max(16, 2**14 // len(point)))  # a run stays in the cache for its second walk
     heights, chosen = on_stack(np.float64, _PAIRS), on_stack(np.int64, _PAIRS)
     for first, last in claims(turn, len(labels), run):
         # Deciding apart from adding spares a mispredicted branch at the end of each long chain of steps.

@@ -1,7 +1,7 @@
 """One rank's rows as points of the working space. Nothing here communicates."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def as_rows(values: np.ndarray, threads: int) -> np.ndarray:
         return values
     rows, parts = np.empty(values.shape, row_type(values)), team.worth(threads, 2 * values.size)
     pairs = zip(np.array_split(rows, parts), np.array_split(values, parts), strict=True)
-    team.share(np.copyto, list(pairs))
+    team.share(partial(np.copyto, casting="unsafe"), list(pairs))
     return rows
 
 

@@ -77,7 +77,7 @@ class Tiled:
         return bool(coarser <= 2 and apart * self.grid.steps / snapping.RADIUS + 0.85 / coarser <= 1)
 
     def _shortcut(self, local: LocalPoints, steps: float) -> np.ndarray:
-        """Move the origin onto float32 values, unless rounding would then cost over 0.005 steps."""
+        """Move the origin onto float32 values, if float32 is then good to a hundredth of a step."""
         anchor, scale, origin = (each[: local.features] for each in (local.anchor, local.scale, self.origin))
         with np.errstate(all="ignore"):
             start, factor = np.array([np.where(scale, anchor + origin / scale, 0), scale * steps], np.float32)

@@ -88,9 +88,8 @@ class GridScreen:
 class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._centres = len(centres), local, centres
-        self._wasted = (
-            0.0  # cycles that bytes have cost, by leaving more centres to float64, beyond those they saved
-        )
+        # The cycles that bytes have cost, by leaving more centres to float64, beyond those they saved.
+        self._wasted = 0.0
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)

@@ -33,9 +33,8 @@ def iterate(points: Points, centres: np.ndarray, refill: bool = True, momentum: 
             means, masses = points.means(totals + donations, centres)
         means = points.as_centres(means)
         shifts = squares_between(means, before)
-        means = (
-            means if shifts.any() else before
-        )  # the very centres, by which the assignment knows that it is current
+        if not shifts.any():
+            means = before  # the very centres, by which the assignment knows that it is current
         yield Step(means, masses, shifts, assignment, totals)
         centres = points.as_centres(means + beyond * (means - before)) if beyond else means
         before, beyond = means, momentum

@@ -53,7 +53,7 @@ def _regular(data: bytes, dialect: Dialect) -> bytes:
 
 def _split(data: bytes, dialect: Dialect, floats: set[int], rows: int) -> list[pl.Series]:
     schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(dialect.fields)}
-    quote = '"' if b'"' in data else None  # looking out for quotes takes Polars a tenth longer
+    quote = '"' if b'"' in data else None  # looking out for quotes slows Polars down
     try:
         frame = pl.read_csv(
             data, has_header=False, separator=dialect.separator, quote_char=quote, schema=schema

@@ -208,22 +208,16 @@ def _content(text: _Text, file: IO[bytes], piece: _Piece) -> bytes:
 def _joined(pieces: tuple[_Piece, ...], rows: int) -> list[_Piece]:
     """Polars is a third faster on longer pieces. One that it may decline, as for a footer, stays short."""
     joined: list[_Piece] = []
-    open_to_more = False
+    last_is_regular = False
     for piece, after in pairwise(pieces):
-        regular = (after.offset, after.first_line) == (
-            piece.offset + piece.size,
-            piece.first_line + piece.rows,
-        )
-        if (
-            regular
-            and open_to_more
-            and joined[-1].rows + piece.rows <= rows
-            and joined[-1].size < _JOINED_BYTES
-        ):
-            last = joined.pop()
-            piece = last._replace(size=last.size + piece.size, rows=last.rows + piece.rows)
+        adjacent = after.offset == piece.offset + piece.size
+        regular = adjacent and after.first_line == piece.first_line + piece.rows
+        if regular and last_is_regular:
+            size, count = joined[-1].size + piece.size, joined[-1].rows + piece.rows
+            if size <= _JOINED_BYTES and count <= rows:
+                piece = joined.pop()._replace(size=size, rows=count)
         joined.append(piece)
-        open_to_more = regular
+        last_is_regular = regular
     return [*joined, pieces[-1]]
 
 
