@@ -59,14 +59,14 @@ _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to
 
 
 class GridCentres(NamedTuple):
-    """A `line` of scores is a centre's, or `by_panels` the best of a panel's."""
+    """A `line` of scores is a centre's, or the best of a `span` of centres, in whole panels and at most 64."""
 
     exact: Doubles2
     panels: Ints3  # negated
     halves: Ints  # |c|^2 / 2, so that a score is (|x - c|^2 - |x|^2) / 2
     moved: Ints  # 1 for a centre that lies outside the ball
     marks: Floats  # the count of lines plus each one's number, so that a sum of marks tells one from several
-    by_panels: bool
+    span: int
 
 
 class GridScratch(NamedTuple):
@@ -99,7 +99,7 @@ def code_grid_centres(origin: Doubles, steps: float, centres: GridCentres, codes
             centres.panels[centre // PANEL, w, centre % PANEL] = (-high << 16) | (-low & 0xFFFF)
             norm += low * low + high * high
         centres.halves[centre], centres.moved[centre] = norm >> 1, outside
-        if not centres.by_panels:
+        if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
     return np.sqrt(worst)
 
@@ -117,28 +117,35 @@ def _products(tile: Ints2, centres: GridCentres, first: int) -> tuple:
 def _score(tile: Ints2, centres: GridCentres, scores: Ints2) -> Vector:
     """Write the lines of scores, and return their best."""
     best = never = splat(np.int32(NEVER), TILE)
-    if not centres.by_panels:
+    if centres.span == 1:
         for first in range(unsigned(0), unsigned(len(scores)), unsigned(_AT_ONCE)):
             sums = _products(tile, centres, first)
             store(scores, (first, 0), sums)
             best = minimum(best, minimum_of(sums))
         return best
-    for panel in range(unsigned(len(scores))):
+    span = unsigned(centres.span)
+    for line in range(unsigned(len(scores))):
         least = never
-        for column in range(unsigned(0), unsigned(PANEL), unsigned(_AT_ONCE)):
-            least = minimum(least, minimum_of(_products(tile, centres, panel * unsigned(PANEL) + column)))
-        store(scores, (panel, 0), least)
+        for first in range(line * span, line * span + span, unsigned(_AT_ONCE)):
+            least = minimum(least, minimum_of(_products(tile, centres, first)))
+        store(scores, (line, 0), least)
         best = minimum(best, least)
     return best
 
 
 @inline
-def _within(tile: Ints2, lane: int, centres: GridCentres, panel: int, limit: np.int32) -> int:
-    """Score one row again. Returns a bit for each centre of the panel that scores under `limit`."""
-    scores = load(centres.halves, panel * PANEL, PANEL)
-    for w in range(unsigned(len(tile))):
-        scores = dot(scores, tile[w, unsigned(lane)], load(centres.panels, (panel, w, 0), PANEL), False)
-    return bits(scores < limit)
+def _within(tile: Ints2, lane: int, centres: GridCentres, first: int, limit: np.int32) -> int:
+    """Score one row again. Returns a bit for each centre of the span that scores under `limit`."""
+    close = offset = 0
+    while offset < centres.span:
+        scores, panel = (
+            load(centres.halves, first + offset, PANEL),
+            unsigned(first + offset) // unsigned(PANEL),
+        )
+        for w in range(unsigned(len(tile))):
+            scores = dot(scores, tile[w, unsigned(lane)], load(centres.panels, (panel, w, 0), PANEL), False)
+        close, offset = close | bits(scores < limit) << offset, offset + PANEL
+    return close
 
 
 @inline
@@ -163,10 +170,10 @@ def _screen(
     doubtful = bits(marks >= len(scores))
     store(found, 0, cast(minimum(marks, len(scores) - 1), np.int32))
     store(scratch.limits, 0, limit)
-    for lane in range(TILE if centres.by_panels else 0):
-        panel = max(signed(found[lane]), 0)
-        close = _within(tile, lane, centres, panel, scratch.limits[lane])
-        found[lane] = label = panel * PANEL + lowest_bit(close | 1 << PANEL - 1)
+    for lane in range(TILE if centres.span > 1 else 0):
+        first = max(signed(found[lane]), 0) * centres.span
+        close = _within(tile, lane, centres, first, scratch.limits[lane])
+        found[lane] = label = first + lowest_bit(close | 1 << centres.span - 1)
         doubtful |= ((close & close - 1 != 0) | centres.moved[unsigned(label)]) << lane
     return doubtful
 
@@ -177,16 +184,16 @@ def _list_rivals(
 ) -> int:
     """List the centres that have a chance, and return their count."""
     limit, lines, count = scratch.limits[lane], unsigned(0), 0
-    near = rivals[len(centres.exact) :] if centres.by_panels else rivals
+    near = rivals[len(centres.exact) :] if centres.span > 1 else rivals
     for line in range(unsigned(0 if outside else len(scratch.scores))):
         near[lines] = line
         lines += unsigned(scratch.scores[line, unsigned(lane)] < limit)
-    for panel in near[: lines if centres.by_panels else unsigned(0)]:
-        close = _within(tile, lane, centres, signed(panel), limit)
+    for number in near[: lines if centres.span > 1 else unsigned(0)]:
+        close = _within(tile, lane, centres, number * centres.span, limit)
         while close:
-            rivals[count] = panel * PANEL + lowest_bit(close)
+            rivals[count] = number * centres.span + lowest_bit(close)
             count, close = count + 1, close & close - 1
-    count = count if centres.by_panels else signed(lines)
+    count = count if centres.span > 1 else signed(lines)
     for rival in rivals[:count]:
         outside |= centres.moved[unsigned(rival)] != 0
     for centre in range(len(centres.exact) if outside else 0):

@@ -30,14 +30,20 @@ class NoScreen:
         grid.label_directly(rows, self._centres, self._everyone, labels, self._fresh, ledger, totals, point)
 
 
+def _span(k: int, features: int) -> int:
+    """How many centres share a line of scores. Each row's best line then takes a second look."""
+    if k < 96 + 4 * features:
+        return 1
+    return PANEL * min(max(round((k / 16 / (features + 6)) ** 0.5), 1), 8)
+
+
 class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._line = len(centres), local, np.empty(local.width, np.int16)
-        slots = round_up(k, PANEL)
+        span = _span(k, local.features)
+        slots = round_up(k, max(span, PANEL))
         self._alike: set[int] = set()  # the first rows of blocks
-        # A second look at each row's best panel takes time in proportion to the features.
-        by_panels = k >= 96 + 4 * local.features
-        lines = slots // PANEL if by_panels else round_up(k, SUMS // snapping.TILE)
+        lines = slots // span if span > 1 else round_up(k, SUMS // snapping.TILE)
         # Long runs spread the wait for their first changed row, but threads should finish together.
         run = max(4, min(2**17 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
         run *= snapping.TILE
@@ -46,7 +52,7 @@ class GridScreen:
             np.full(slots, grid.NEVER, np.int32),
             np.zeros(slots, np.int32),
             np.arange(lines, 2 * lines, dtype=np.float32),
-            by_panels,
+            span,
         )
         self.scratch = [
             grid.GridScratch(
@@ -196,7 +202,7 @@ def choose_screen(
     if local.rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or local.rows <= 16:
         return NoScreen(local, centres, threads)  # setting one up would take longer than it saves
     if once:  # a single pass has no use for bounds
-        pays = features > 4096 or (HAS_BYTE_DOT and features >= 256 and features * k >= 250_000)
+        pays = features > 4096 or (HAS_BYTE_DOT and features >= 256 and features * k >= 600_000)
     else:
         pays = features >= 32 and features * features * k >= (2_000_000 if HAS_BYTE_DOT else 400_000)
     return (GroupScreen if pays or isinstance(local.rounded, Lines) else GridScreen)(local, centres, threads)

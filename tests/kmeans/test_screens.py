@@ -65,7 +65,7 @@ def awkward(kind, random, count, features):
     ),
     count=st.integers(1, 700),
     features=st.sampled_from([1, 2, 3, 8, 17, 40, 131]),
-    k=st.sampled_from([1, 2, 7, 8, 33, 100, 171]),
+    k=st.sampled_from([1, 2, 7, 8, 33, 100, 171, 600]),
     seed=st.integers(0, 1000),
 )
 def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, k, seed):
@@ -90,7 +90,7 @@ def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, 
     unit=st.sampled_from([1e-42, 1e-25, 1, 1e25]),
     anchor=st.sampled_from([0, 1e3, 1e15]),
     features=st.sampled_from([1, 2, 5, 41, 70]),
-    k=st.sampled_from([2, 9, 130]),
+    k=st.sampled_from([2, 9, 130, 7500]),
     seed=st.integers(0, 1000),
 )
 def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit, anchor, features, k, seed):
@@ -99,7 +99,10 @@ def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit,
     anchor, scale = np.full(features, anchor * unit), random.choice([0, 0.3, 1, 7], features)
     points = (rows - anchor) * scale
     # Twins a rounding apart, and some centres that lie off the grid.
-    centres = points[random.integers(k, size=k)] * random.choice([1, 1, 1 + 1e-7, 1 - 1e-5, 3], (k, 1))
+    k = min(k, 15_000 // features**2 + 130)
+    centres = points[random.integers(min(k, 900), size=k)] * random.choice(
+        [1, 1, 1 + 1e-7, 1 - 1e-5, 3], (k, 1)
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "choose_screen", screens.GridScreen)
         labels = assign.nearest(LocalPoints(ArrayShard(rows), anchor, scale, False, 1), pad(centres))
