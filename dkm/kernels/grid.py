@@ -59,7 +59,7 @@ _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to
 
 
 class GridCentres(NamedTuple):
-    """A `line` of scores is a centre's, or the best of a `span` of centres, in whole panels and at most 64."""
+    """A `line` of scores is a centre's, or the best of a `span` of centres: whole panels, 64 at most."""
 
     exact: Doubles2
     panels: Ints3  # negated
