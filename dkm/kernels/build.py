@@ -22,6 +22,8 @@ from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from dkm.kernels.pipeline import Pipeline
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 Doubles = Annotated[np.ndarray, types.float64[::1]]
@@ -45,7 +47,13 @@ FEATURES = frozenset(name[1:] for name in PROCESSOR[2].split(",") if name.starts
 on_compile: Callable[[], None] = lambda: None  # noqa: E731
 
 # Kernels allocate nothing, so they need no reference counts, which would cost an atomic write a call.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
 _STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 _config: Any = numba.config  # it sets its attributes at import
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -56,6 +64,11 @@ _loading = threading.Lock()
 def inline(function: F) -> F:
     """A step of a kernel. Python cannot call it."""
     return cast(F, numba.njit(**_STEP_OPTIONS)(function))
+
+
+def apart(function: F) -> F:
+    """A long step that stays a call, so that its loops have the registers to themselves."""
+    return cast(F, numba.njit(**_STEP_OPTIONS | {"forceinline": False})(function))
 
 
 def kernel(function: F) -> F:

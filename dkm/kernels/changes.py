@@ -1,8 +1,8 @@
 """From the old labels of a run of rows to the new ones. Only rows that change cluster touch the totals."""
 
-from dkm.kernels.build import Doubles, Ints, Longs2, inline
-from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, unsigned
-from dkm.kernels.rows import Rows, fetch_listed, weight
+from dkm.kernels.build import Doubles, Ints, Longs2, apart, inline
+from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, truth, unsigned
+from dkm.kernels.rows import Rows, walk, weight
 from dkm.kernels.totals import Ledger, transfer
 
 _SCAN = 64  # labels at a time
@@ -31,7 +31,7 @@ def _list_changes(before: Ints, after: Ints, lines: Ints) -> int:
     return count
 
 
-@inline
+@apart
 def follow_labels(
     rows: Rows,
     first: int,
@@ -45,6 +45,6 @@ def follow_labels(
     """Bring the totals, if any, up to date. `before` is empty on the first pass. `lines` is scratch."""
     changed = lines[: _list_changes(before, after, lines) if len(totals) else 0]
     for i in range(len(changed)):
-        row, line = fetch_listed(rows, first, changed, i, point), unsigned(changed[i])
-        source = signed(before[line]) if len(before) else -1
-        transfer(point, weight(rows, row), source, signed(after[line]), ledger, totals)
+        (row, upcoming), line = walk(rows, first, changed, i), unsigned(changed[i])
+        source, target = signed(before[line]) if len(before) else -1, signed(after[line])
+        transfer(rows, row, upcoming, weight(rows, row), source, target, ledger, totals, point, truth(False))

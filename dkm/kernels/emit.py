@@ -27,15 +27,8 @@ class Emitter:
     """Writes the LLVM instructions of one word of the vocabulary."""
 
     def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.context, self.ir, self.types, self.result = (
-            context,
-            builder,
-            signature.args,
-            signature.return_type,
-        )
-
-        # Loops over features often run once or twice. Unrolling them costs time, to run and to compile.
-        builder.function.attributes.add("optsize")
+        self.context, self.ir = context, builder
+        self.types, self.result = signature.args, signature.return_type
 
     def llvm(self, numba_type: types.Type) -> Any:
         return self.context.get_value_type(numba_type)

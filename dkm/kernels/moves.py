@@ -3,8 +3,8 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import claims, load, on_stack, signed, splat, total
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, square, weight
+from dkm.kernels.lanes import claims, load, on_stack, signed, splat, total, truth
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
 PLANE, FAR_OUT, FAR_ALONG = range(3)  # kinds of part
@@ -63,8 +63,8 @@ def add_parts(
                 if second != PLANE and j & 1
                 else 1.0
             )
-            fetch(rows, row, point)
-            transfer(point, weight(rows, row) * emphasis, signed(-1), part, ledger, totals)
+            mass = weight(rows, row) * emphasis
+            transfer(rows, row, row, mass, signed(-1), part, ledger, totals, point, truth(False))
 
 
 @kernel

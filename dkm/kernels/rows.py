@@ -75,37 +75,52 @@ def _read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: An
 
 
 @inline
-def _fetch_step(rows: Rows, row: int, f: int, upcoming: int) -> Vector:
+def fetch_step(rows: Rows, row: int, f: int, upcoming: int) -> Vector:
+    """STEP features of a point, but for its `shrinkage`. Asks memory for those of an upcoming row."""
     values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
     prefetch(rows.raw, (upcoming, f * rows.item_size))
     return (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP)
 
 
 @inline
-def fetch_before(rows: Rows, row: int, point: Doubles, upcoming: int) -> None:
-    """Read a row as a point, and meanwhile ask memory for an upcoming one, which need not exist."""
+def _fetch_steps(rows: Rows, row: int, point: Doubles, upcoming: int) -> None:
     f = 0
     while f < rows.features:
-        store(point, f, _fetch_step(rows, row, f, upcoming))
+        store(point, f, fetch_step(rows, row, f, upcoming))
         f += STEP
+
+
+@inline
+def _inverse_length(point: Doubles) -> float:
+    squares = splat(0.0, STEP)
+    for f in range(0, len(point), STEP):
+        squares += load(point, f, STEP) * load(point, f, STEP)
+    length = np.sqrt(total(squares))
+    return 1 / length if length > 0 else 1.0
+
+
+@inline
+def shrinkage(rows: Rows, row: int, scratch: Doubles) -> float:
+    """The factor that makes a row's steps its point. Work on the steps overlaps the wait for memory."""
+    if not rows.unit_length:
+        return 1.0
+    _fetch_steps(rows, row, scratch, row)
+    return _inverse_length(scratch)
+
+
+@inline
+def fetch_before(rows: Rows, row: int, point: Doubles, upcoming: int) -> None:
+    """Read a row as a point, and meanwhile ask memory for an upcoming one, which need not exist."""
+    _fetch_steps(rows, row, point, upcoming)
     if rows.unit_length:
-        _shrink_to_unit_length(point)
+        shrink = _inverse_length(point)
+        for f in range(0, len(point), STEP):
+            store(point, f, load(point, f, STEP) * shrink)
 
 
 @inline
 def fetch(rows: Rows, row: int, point: Doubles) -> None:
     fetch_before(rows, row, point, row)
-
-
-@inline
-def _shrink_to_unit_length(point: Doubles) -> None:
-    squares = splat(0.0, STEP)
-    for f in range(0, len(point), STEP):
-        squares += load(point, f, STEP) * load(point, f, STEP)
-    length = np.sqrt(total(squares))
-    if length > 0:
-        for f in range(0, len(point), STEP):
-            store(point, f, load(point, f, STEP) * (1 / length))
 
 
 @inline
@@ -124,13 +139,20 @@ def request(rows: Rows, row: int) -> None:
 
 
 @inline
-def fetch_listed(rows: Rows, first: int, lines: Ints, i: int, point: Doubles) -> int:
-    """For a walk along a list of rows, counted from `first`: read the i-th, and return its number."""
-    ahead, row = min(rows.ahead + 1, 24), first + lines[unsigned(i)]
+def walk(rows: Rows, first: int, lines: Ints, i: int) -> tuple[int, int]:
+    """Along a list of rows, counted from `first`: the i-th, and the upcoming one to ask memory for."""
+    ahead = min(rows.ahead + 1, 24)
     for line in lines[: 0 if i else ahead]:
         request(rows, first + line)
     upcoming = first + lines[unsigned(min(i + ahead, len(lines) - 1))]
     prefetch(rows.raw, (upcoming + 1, -1))  # its last byte, which may start a cache line
+    return first + lines[unsigned(i)], upcoming
+
+
+@inline
+def fetch_listed(rows: Rows, first: int, lines: Ints, i: int, point: Doubles) -> int:
+    """Read the i-th row of a `walk`, and return its number."""
+    row, upcoming = walk(rows, first, lines, i)
     fetch_before(rows, row, point, upcoming)
     return row
 
@@ -168,12 +190,17 @@ def measure_run(
     if rows.features <= STEP and not rows.unit_length:  # a loop over features would double the time
         for i in range(len(squares)):
             row, label = first + i, labels[i] if len(labels) else 0
-            difference = _fetch_step(rows, row, signed(0), row + rows.ahead) - load(centres, (label, 0), STEP)
+            difference = fetch_step(rows, row, signed(0), row + rows.ahead) - load(centres, (label, 0), STEP)
             squares[i] = total(difference * difference)
     else:
         for i in range(len(squares)):
-            fetch_before(rows, first + i, point, first + i + rows.ahead)
-            squares[i] = square(point, centres, labels[i] if len(labels) else 0)
+            row, label = first + i, labels[i] if len(labels) else 0
+            shrink, sums, f = shrinkage(rows, row, point), splat(0.0, STEP), 0
+            while f < rows.features:
+                difference = fetch_step(rows, row, f, row + rows.ahead) * shrink
+                difference -= load(centres, (label, f), STEP)
+                sums, f = sums + difference * difference, f + STEP
+            squares[i] = total(sums)
 
 
 @kernel

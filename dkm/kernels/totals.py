@@ -23,7 +23,7 @@ from dkm.kernels.lanes import (
     store,
     total,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, measure_run, square, weight
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, fetch_step, measure_run, shrinkage, square, weight
 
 TALLY = 8
 SHRINK, DIGIT, CARRY, BASE, BIAS, PLACE = range(6)  # the lines of a tally's ruler
@@ -52,26 +52,50 @@ def credit(totals: Longs2, cluster: int, column: int, digits: Vector) -> None:
 
 
 @inline
-def transfer(point: Doubles, mass: float, source: int, target: int, ledger: Ledger, totals: Longs2) -> None:
-    """Add a point to the totals of `target`, and take it from those of `source` unless that is negative."""
-    limbs, width = ledger.rounders.shape
-    f = 0
-    while f < width:
-        rest, limb = load(point, f, STEP) * mass, 0
-        while limb < limbs:
-            rounder = load(ledger.rounders, (limb, f), STEP)
-            rounded = rest + rounder
-            rest -= rounded - rounder
-            digits = reinterpret(rounded, np.int64) - reinterpret(rounder, np.int64)
-            credit(totals, target, limb * width + f, digits)
-            if source >= 0:
-                credit(totals, source, limb * width + f, 0 - digits)
-            limb += 1
-        f += STEP
-    digits = load(ledger.one, 0, TALLY) if mass == 1 else tally(mass, ledger.ruler)
-    credit(totals, target, limbs * width, digits)
+def _book(totals: Longs2, source: int, target: int, column: int, digits: Vector) -> None:
+    credit(totals, target, column, digits)
     if source >= 0:
-        credit(totals, source, limbs * width, 0 - digits)
+        credit(totals, source, column, 0 - digits)
+
+
+@inline
+def _cut(rest: Vector, limb: int, f: int, source: int, target: int, ledger: Ledger, totals: Longs2) -> Vector:
+    """Book one limb's digits, and return what is left."""
+    rounder = load(ledger.rounders, (limb, f), STEP)
+    rounded = rest + rounder
+    digits = reinterpret(rounded, np.int64) - reinterpret(rounder, np.int64)
+    _book(totals, source, target, limb * ledger.rounders.shape[1] + f, digits)
+    return rest - (rounded - rounder)
+
+
+@inline
+def transfer(
+    rows: Rows,
+    row: int,
+    upcoming: int,
+    mass: float,
+    source: int,
+    target: int,
+    ledger: Ledger,
+    totals: Longs2,
+    scratch: Doubles,
+    squared: bool,
+) -> None:
+    """Add a row's point to the totals of `target`, and take it from those of `source` unless that is -1."""
+    shrink, limbs, f = shrinkage(rows, row, scratch), len(ledger.rounders), 0
+    while f < rows.features:
+        values = fetch_step(rows, row, f, upcoming) * shrink
+        rest = (values * values if squared else values) * mass
+        rest = _cut(rest, signed(0), f, source, target, ledger, totals)
+        rest = _cut(rest, signed(1), f, source, target, ledger, totals)
+        if limbs > 2:  # there are never fewer, and seldom more
+            store(scratch, f, rest)
+        f += STEP
+    for limb in range(2, limbs):
+        for f in range(0, rows.features, STEP):
+            store(scratch, f, _cut(load(scratch, f, STEP), limb, f, source, target, ledger, totals))
+    digits = load(ledger.one, 0, TALLY) if mass == 1 else tally(mass, ledger.ruler)
+    _book(totals, source, target, ledger.rounders.size, digits)
 
 
 @kernel
@@ -81,11 +105,8 @@ def add_points(
     """Add each point, or the squares of its features, to its cluster. Without labels that is cluster 0."""
     for first, last in claims(turn, len(rows.raw), RUN):
         for row in range(first, last):
-            fetch_before(rows, row, point, row + rows.ahead)
-            if squared:
-                for f in range(0, len(point), STEP):
-                    store(point, f, load(point, f, STEP) * load(point, f, STEP))
-            transfer(point, weight(rows, row), signed(-1), labels[row] if len(labels) else 0, ledger, totals)
+            mass, label = weight(rows, row), labels[row] if len(labels) else 0
+            transfer(rows, row, row + rows.ahead, mass, signed(-1), label, ledger, totals, point, squared)
 
 
 @kernel

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
-from dkm.kernels.lanes import bits, claims, load, lowest_bit, signed, unsigned
-from dkm.kernels.rows import RUN, Rows, fetch_listed, measure_run, square, weight
+from dkm.kernels.lanes import bits, claims, load, lowest_bit, signed, truth, unsigned
+from dkm.kernels.rows import RUN, Rows, fetch_listed, measure_run, square, walk, weight
 from dkm.kernels.totals import Ledger, transfer
 
 BINS = 2048
@@ -79,8 +79,9 @@ def add_far_points(
     for first, last in claims(turn, len(labels), len(found)):
         far = found[: _between(squares, first, last, nearest_outlier, np.inf, found)]
         for i in range(len(far)):
-            row = fetch_listed(rows, first, far, i, point)
-            transfer(point, weight(rows, row), signed(-1), signed(labels[row]), ledger, totals)
+            row, upcoming = walk(rows, first, far, i)
+            mass, label = weight(rows, row), signed(labels[row])
+            transfer(rows, row, upcoming, mass, signed(-1), label, ledger, totals, point, truth(False))
 
 
 class Chase(NamedTuple):
