@@ -142,8 +142,9 @@ def request(rows: Rows, row: int) -> None:
 def walk(rows: Rows, first: int, lines: Ints, i: int) -> tuple[int, int]:
     """Along a list of rows, counted from `first`: the i-th, and the upcoming one to ask memory for."""
     ahead = min(rows.ahead + 1, 24)
-    for line in lines[: 0 if i else ahead]:
-        request(rows, first + line)
+    if i == 0:
+        for line in lines[:ahead]:
+            request(rows, first + line)
     upcoming = first + lines[unsigned(min(i + ahead, len(lines) - 1))]
     prefetch(rows.raw, (upcoming + 1, -1))  # its last byte, which may start a cache line
     return first + lines[unsigned(i)], upcoming
@@ -159,7 +160,7 @@ def fetch_listed(rows: Rows, first: int, lines: Ints, i: int, point: Doubles) ->
 
 @inline
 def weight(rows: Rows, row: int) -> float:
-    return rows.weights[row] if len(rows.weights) else 1.0
+    return rows.weights[unsigned(row)] if len(rows.weights) else 1.0
 
 
 @inline

@@ -91,9 +91,10 @@ def transfer(
         if limbs > 2:  # there are never fewer, and seldom more
             store(scratch, f, rest)
         f += STEP
-    for limb in range(2, limbs):
-        for f in range(0, rows.features, STEP):
-            store(scratch, f, _cut(load(scratch, f, STEP), limb, f, source, target, ledger, totals))
+    if limbs > 2:
+        for limb in range(2, limbs):
+            for f in range(0, rows.features, STEP):
+                store(scratch, f, _cut(load(scratch, f, STEP), limb, f, source, target, ledger, totals))
     digits = load(ledger.one, 0, TALLY) if mass == 1 else tally(mass, ledger.ruler)
     _book(totals, source, target, ledger.rounders.size, digits)
 
