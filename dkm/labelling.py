@@ -1,5 +1,6 @@
 """Using a stored model on new rows. Nothing here communicates."""
 
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 
@@ -12,7 +13,10 @@ from dkm.model import Model
 from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
 from dkm.passes import assign
 from dkm.passes.local import NO_LABELS, LocalPoints, as_rows, pad
-from dkm.shard import ArrayShard
+from dkm.passes.screens import GridScreen, screen_for
+from dkm.shard import ROW_TYPES, ArrayShard
+
+_MANY_VALUES = 1 << 20
 
 
 def for_metric(metric: str) -> ModuleType:
@@ -28,15 +32,35 @@ def _padded(model: Model) -> np.ndarray:
 
 class Labeller:
     def __init__(self, model: Model, values: np.ndarray, threads: int) -> None:
-        frame, self._params = model.normalization, model.params
         if model.params.metric == PRECOMPUTED:
             raise InputError("this model was fitted to precomputed dissimilarities: use dkm.load in Python")
-        shard = ArrayShard(as_rows(values, threads), spare=0)
-        self._local = LocalPoints(shard, frame.anchor, frame.scale, model.params.metric == "cosine", threads)
-        self._centres = _padded(model)
+        self._frame, self._params, self._centres = model.normalization, model.params, _padded(model)
+        self._values, self._threads = values, threads
+
+    @cached_property
+    def _local(self) -> LocalPoints:
+        shard, frame = ArrayShard(as_rows(self._values, self._threads), spare=0), self._frame
+        return LocalPoints(shard, frame.anchor, frame.scale, self._params.metric == "cosine", self._threads)
+
+    def _suits_columns(self) -> bool:
+        """Only a large array repays compiling their kernel."""
+        values = self._values
+        return (
+            values.size >= _MANY_VALUES
+            and values.flags.fnc
+            and values.dtype in ROW_TYPES
+            and self._params.metric == "euclidean"
+            and screen_for(len(values), values.shape[1], len(self._centres), once=True) is GridScreen
+        )
 
     def labels(self) -> np.ndarray:
-        labels = for_metric(self._params.metric).nearest(self._local, self._centres)
+        if self._suits_columns():
+            from dkm.passes import columns
+
+            frame = self._frame
+            labels = columns.nearest(self._values, frame.anchor, frame.scale, self._centres, self._threads)
+        else:
+            labels = for_metric(self._params.metric).nearest(self._local, self._centres)
         if labels.min(initial=0) < 0:
             raise _unusable(int(labels.argmin()))
         return labels

@@ -54,7 +54,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "pipeline_class": Pipeline,
 }
-_STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+_STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _config: Any = numba.config  # it sets its attributes at import
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _functions: list[Callable[..., Any]] = []
@@ -63,12 +63,12 @@ _loading = threading.Lock()
 
 def inline(function: F) -> F:
     """A step of a kernel. Python cannot call it."""
-    return cast(F, numba.njit(**_STEP_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_STEP_OPTIONS)(function))
 
 
 def apart(function: F) -> F:
     """A long step that stays a call, so that its loops have the registers to themselves."""
-    return cast(F, numba.njit(**_STEP_OPTIONS | {"forceinline": False})(function))
+    return cast(F, numba.njit(**_STEP_OPTIONS)(function))
 
 
 def kernel(function: F) -> F:

@@ -80,8 +80,10 @@ class GridScratch(NamedTuple):
 
 
 @kernel
-def code_grid_centres(origin: Doubles, steps: float, centres: GridCentres, codes: Shorts) -> float:
-    """Returns by how many steps the rounding has moved a centre at most."""
+def code_grid_centres(
+    origin: Doubles, steps: float, features: int, centres: GridCentres, codes: Shorts
+) -> float:
+    """Returns by how many steps the rounding of a row and of a centre can change their distance."""
     worst = 0.0
     for centre in range(len(centres.exact)):
         place, distance = centres.exact[centre], np.sqrt(square(origin, centres.exact, centre))
@@ -101,7 +103,7 @@ def code_grid_centres(origin: Doubles, steps: float, centres: GridCentres, codes
         centres.halves[centre], centres.moved[centre] = norm >> 1, outside
         if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
-    return np.sqrt(worst)
+    return np.sqrt(worst) + np.sqrt(features) * 0.51  # the margin covers all floating-point rounding
 
 
 @inline
@@ -149,7 +151,7 @@ def _within(tile: Ints2, lane: int, centres: GridCentres, first: int, limit: np.
 
 
 @inline
-def _screen(
+def screen_tile(
     tile: Ints2, ahead: int, centres: GridCentres, error: float, scratch: GridScratch, found: Ints
 ) -> int:
     """Score a tile, and write the likely labels. Returns a bit for each row whose label is not certain."""
@@ -179,7 +181,7 @@ def _screen(
 
 
 @inline
-def _list_rivals(
+def list_rivals(
     tile: Ints2, scratch: GridScratch, lane: int, outside: bool, centres: GridCentres, rivals: Ints
 ) -> int:
     """List the centres that have a chance, and return their count."""
@@ -202,8 +204,7 @@ def _list_rivals(
 
 
 @inline
-def _nearest(rows: Rows, row: int, rivals: Ints, centres: Doubles2, point: Doubles) -> int:
-    fetch(rows, row, point)
+def nearest_of(rivals: Ints, centres: Doubles2, point: Doubles) -> int:
     least, label = np.inf, -1
     for centre in rivals:
         distance = square(point, centres, signed(centre))
@@ -218,7 +219,7 @@ def label_on_grid(
     grid: Grid,
     kept: Tiles,
     centres: GridCentres,
-    centre_error: float,
+    error: float,
     labels: Ints,
     fresh: bool,
     ledger: Ledger,
@@ -227,7 +228,6 @@ def label_on_grid(
     turn: Longs,
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
-    error = np.sqrt(rows.features) * 0.51 + centre_error  # the margin covers all floating-point rounding
     agenda, found, words = scratch.agenda, scratch.found, kept.words.shape[1]
     ahead = max(words, 8)
     for start, stop in claims(turn, len(labels), len(scratch.changed)):
@@ -244,7 +244,7 @@ def label_on_grid(
                     kept.outside[number] = outside
             for lane in range(0, TILE, 16):
                 prefetch(labels, first + lane)
-            doubtful = _screen(tile, ahead * is_kept, centres, error, scratch, found[first - start :])
+            doubtful = screen_tile(tile, ahead * is_kept, centres, error, scratch, found[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
             doubtful = (doubtful | outside) & (2 << min(TILE, stop - first) - 1) - 1
             while doubtful:
@@ -252,13 +252,14 @@ def label_on_grid(
                 doubtful &= doubtful - 1
                 request(rows, first + lane)
                 beyond = outside >> lane & 1 != 0
-                count = _list_rivals(tile, scratch, lane, beyond, centres, agenda[end + 2 :])
+                count = list_rivals(tile, scratch, lane, beyond, centres, agenda[end + 2 :])
                 agenda[end], agenda[end + 1], end = first + lane - start, count, end + 2 + count
             if end > AGENDA or first + TILE >= stop:
                 item = 0  # a row, counted from `start`, and then a count of rivals and those
                 while item < end:
                     line, rivals = agenda[item], agenda[item + 2 : item + 2 + agenda[item + 1]]
-                    found[line] = _nearest(rows, start + line, rivals, centres.exact, scratch.point)
+                    fetch(rows, start + line, scratch.point)
+                    found[line] = nearest_of(rivals, centres.exact, scratch.point)
                     item += 2 + len(rivals)
                 end = 0
         own = labels[start:stop]
@@ -283,6 +284,7 @@ def label_directly(
     for first in range(0, len(labels), RUN):
         own = labels[first : first + RUN]
         for line in range(len(own)):
-            found[line] = _nearest(rows, first + line, everyone, centres, point)
+            fetch(rows, first + line, point)
+            found[line] = nearest_of(everyone, centres, point)
         follow_labels(rows, first, own[:0] if fresh else own, found[: len(own)], lines, ledger, totals, point)
         copy(found, own)

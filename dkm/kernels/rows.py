@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 @word(lambda raw, index, kind, column, features: Lanes(types.float64, STEP))
-def _read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: Any) -> Any:
+def read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: Any) -> Any:
     """STEP values from this column of a row, with zeros past its end."""
     counts = Lanes(types.int32, STEP)
     left = e.spread(e.ir.sub(features, column), types.int64, counts)
@@ -77,7 +77,7 @@ def _read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: An
 @inline
 def fetch_step(rows: Rows, row: int, f: int, upcoming: int) -> Vector:
     """STEP features of a point, but for its `shrinkage`. Asks memory for those of an upcoming row."""
-    values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
+    values = read(rows.raw, (row, 0), rows.kind, f, rows.features)
     prefetch(rows.raw, (upcoming, f * rows.item_size))
     return (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP)
 
@@ -249,7 +249,7 @@ def find_extremes(rows: Rows, extremes: Doubles2, turn: Longs) -> None:
                 finest, poison = load(extremes, (2, f), STEP), load(extremes, (3, f), STEP)
                 for row in range(start, min(start + run, last)):
                     prefetch(rows.raw, (row + run, f * rows.item_size))
-                    values = _read(rows.raw, (row, 0), rows.kind, f, rows.features)
+                    values = read(rows.raw, (row, 0), rows.kind, f, rows.features)
                     least, greatest = minimum(values, least), maximum(values, greatest)
                     finest = minimum(where(values == 0.0, np.inf, magnitude(values)), finest)
                     poison += values * 0.0

@@ -59,12 +59,17 @@ def _to_edge(rounded: Vector, rounder: float) -> Vector:
 
 
 @inline
+def snapped(offsets: Vector, steps: float) -> Vector:
+    """Round to the grid, or if beyond it or NaN, to its edge. The codes are the low 16 bits of each int64."""
+    rounder = 1.5 * 2.0**52
+    return reinterpret(_to_edge(multiply_add(offsets, steps, rounder), rounder), np.int64)
+
+
+@inline
 def snap(point: Doubles, origin: Doubles, steps: float, codes: Shorts) -> None:
-    """Round a point to the grid, or if it lies beyond or is NaN, to the grid's edge."""
-    f, rounder = 0, 1.5 * 2.0**52
+    f = 0
     while f < len(point):
-        rounded = multiply_add(load(point, f, STEP) - load(origin, f, STEP), steps, rounder)
-        store(codes, f, cast(reinterpret(_to_edge(rounded, rounder), np.int64), np.int16))
+        store(codes, f, cast(snapped(load(point, f, STEP) - load(origin, f, STEP), steps), np.int16))
         f += STEP
 
 
@@ -95,9 +100,15 @@ def fill_tile(batches: Rows, first: int, grid: Grid, bench: Workbench, tile: Int
             fetch_before(rows, row, bench.point, row + rows.ahead)
             snap(bench.point, grid.origin, grid.steps, bench.codes[row - first])
     gather_tile(bench.codes, bench.in_order, signed(0), len(tile), bench.tile)
+    return finish_tile(bench.tile, features, tile)
+
+
+@inline
+def finish_tile(draft: Ints2, features: int, tile: Ints2) -> int:
+    """Copy a tile but for what follows its last feature. Returns a bit for each row that may lie outside."""
     norms = splat(np.float32(0), TILE)
     for w in range(len(tile)):
-        x = load(bench.tile, (w, 0), TILE) & (-1 if 2 * w + 1 < features else 0xFFFF)
+        x = load(draft, (w, 0), TILE) & (-1 if 2 * w + 1 < features else 0xFFFF)
         store(tile, (w, 0), x)
         norms += cast(dot(splat(np.int32(0), TILE), x, x, False), np.float32)
     return bits(norms > (RADIUS * 0.99 - np.sqrt(features)) ** 2)

@@ -14,15 +14,17 @@ _NO_TOTALS = np.empty((0, 0), np.int64)
 _TOTALS_BYTES = 1 << 27
 
 
+def threads_for(threads: int, rows: int, features: int, k: int) -> int:
+    return team.worth(threads, rows * (3 + features / 8 + k * (features + 6) / 64))
+
+
 class Assignment:
     """Labels that follow k moving centres. A pass touches the totals only for rows that change cluster."""
 
     def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
         k, self._local, self._ledger = len(centres), local, ledger or _NO_LEDGER
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # centres, and their totals
-        threads = team.worth(
-            local.threads, local.rows * (3 + local.width / 8 + k * (local.features + 6) / 64)
-        )
+        threads = threads_for(local.threads, local.rows, local.features, k)
         if ledger:
             room = max(_TOTALS_BYTES, local.rows * local.features)
             threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))

@@ -40,6 +40,10 @@ def squares_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return squares
 
 
+def values_of(rows: Rows) -> np.ndarray:
+    return rows.raw.view(ROW_TYPES[rows.kind])
+
+
 def cut(rows: Rows, span: slice) -> Rows:
     return rows._replace(raw=rows.raw[span], weights=rows.weights[span])
 

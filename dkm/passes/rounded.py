@@ -14,7 +14,6 @@ from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.snapping import TILE
 from dkm.kernels.team import aligned, round_up
 from dkm.passes.local import LocalPoints, cut, pad
-from dkm.shard import ROW_TYPES
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
@@ -24,12 +23,14 @@ _NO_SHORTCUT = np.empty((0, 0), np.float32)
 Codes = tuple[np.ndarray, np.ndarray]
 
 
-def _rows_to_keep(local: LocalPoints, rows: Rows, row_bytes: int, other_bytes: int) -> int:
+def _rows_to_keep(local: LocalPoints, values: np.ndarray, row_bytes: int, other_bytes: int) -> int:
     """As many as fit the shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
     if not (local.shard.resident and local.shard.spare):
         return 0
-    room = local.rows * (rows.raw.shape[1] * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
-    return min(len(rows.raw), int(max(room, 0) // row_bytes))
+    room = (
+        local.rows * (local.features * values.itemsize * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
+    )
+    return min(len(values), int(max(room, 0) // row_bytes))
 
 
 def _batch(local: LocalPoints) -> int:
@@ -48,16 +49,16 @@ def workbench(local: LocalPoints) -> snapping.Workbench:
 class Tiled:
     """A grid for a block, and room for the tiles that the first pass fills."""
 
-    def __init__(self, local: LocalPoints, rows: Rows) -> None:
-        count = max(64, min(len(rows.raw) // 64, 2**15 // local.width, 1024))
-        self.origin, _, distances = _survey(local, rows, count)
+    def __init__(self, local: LocalPoints, values: np.ndarray) -> None:
+        count = max(64, min(len(values) // 64, 2**15 // local.width, 1024))
+        self.origin, _, distances = _survey(local, values, count)
         # Cover nearly all rows, but do not let a few far ones make the steps coarse.
         usual, farthest = distances[len(distances) * 9 // 10], 1.35 * distances[-1] - 0.3 * distances[0]
         steps = snapping.RADIUS / max(min(farthest, 32 * usual or np.inf) or 1.0, 1e-140)
-        shortcut = self._shortcut(local, steps) if ROW_TYPES[rows.kind] == np.float32 else _NO_SHORTCUT
+        shortcut = self._shortcut(local, steps) if values.dtype == np.float32 else _NO_SHORTCUT
         anchor, scale, origin = (
             pad(np.tile(each[: local.features], _batch(local)))
-            for each in (rows.anchor, rows.scale, self.origin)
+            for each in (local.anchor, local.scale, self.origin)
         )
         self._batched: dict[str, Any] = {
             "features": _batch(local) * local.features,
@@ -65,7 +66,7 @@ class Tiled:
             "scale": scale,
         }
         self.grid, words = snapping.Grid(origin, steps, shortcut), -(-local.features // 2)
-        count = -(-_rows_to_keep(local, rows, 4 * words, 0) // TILE)
+        count = -(-_rows_to_keep(local, values, 4 * words, 0) // TILE)
         self.kept = snapping.Tiles(aligned((count, words, TILE), np.int32), np.empty(count, np.int64), False)
 
     def batches(self, rows: Rows) -> Rows:
@@ -94,8 +95,8 @@ class Tiled:
 class Lines:
     """Row by row, so that any rows can be gathered into a tile. Those not kept are rounded on each pass."""
 
-    def __init__(self, local: LocalPoints, rows: Rows, other_bytes: int, with_bytes: bool) -> None:
-        origin, usual, distances = _survey(local, rows, min(512, len(rows.raw) // 128 + 32))
+    def __init__(self, local: LocalPoints, values: np.ndarray, other_bytes: int, with_bytes: bool) -> None:
+        origin, usual, distances = _survey(local, values, min(512, len(values) // 128 + 32))
         chunks = -(-local.width // floors.WIDE)
         variances = np.zeros(chunks * floors.WIDE)
         variances[: local.width] = np.einsum("ij,ij->j", usual, usual)
@@ -112,7 +113,7 @@ class Lines:
         self.coding = floors.Coding(origin, units, places, round_up(shorts * floors.WIDE // 2, floors.WIDE))
         self._scratch = [(local.room(), self.floats()) for _ in range(local.sweep_threads())]
         row_bytes = 4 * (round_up(self.words, floors.WIDE) + floors.FACTS)
-        self._kept_rows = _rows_to_keep(local, rows, row_bytes, other_bytes)
+        self._kept_rows = _rows_to_keep(local, values, row_bytes, other_bytes)
         self._piece_rows = _PIECE_BYTES * len(self._scratch) // row_bytes + 1
         self._kept: Codes | None = None
         self._passing: Codes | None = None
@@ -139,11 +140,9 @@ class Lines:
         return codes
 
 
-def _survey(local: LocalPoints, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _survey(local: LocalPoints, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of about `count` rows: the mean without outliers, the others' offsets from it, all sorted distances."""
-    points = local.points(
-        local.view(rows.raw[:: len(rows.raw) // count + 1].copy().view(ROW_TYPES[rows.kind]))
-    )
+    points = local.points(local.view(values[:: len(values) // count + 1].copy()))
     points[~(np.abs(points) < 1e140)] = 0
     few = np.sort(points[:: len(points) // 16 + 1], axis=0)
     squares = _squares(points - few[len(few) // 2])

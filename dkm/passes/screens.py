@@ -9,7 +9,7 @@ from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
-from dkm.passes.local import LocalPoints
+from dkm.passes.local import LocalPoints, values_of
 from dkm.passes.rounded import Lines, Tiled, workbench
 
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
@@ -74,18 +74,22 @@ class GridScreen:
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
         tiles = self._tiled(span, rows)
-        error = grid.code_grid_centres(tiles.origin, tiles.grid.steps, self._centres, self._line)
         block = rows, tiles.batches(rows), tiles.grid, tiles.kept
-        team.run(grid.label_on_grid, (*block, self._centres, error, labels, self._fresh, ledger), workers)
+        team.run(grid.label_on_grid, (*block, *self.coded_for(tiles), labels, self._fresh, ledger), workers)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
+
+    def coded_for(self, tiles: Tiled) -> tuple[grid.GridCentres, float]:
+        """The centres on this grid, and the error of a distance there."""
+        centres, features = self._centres, self._local.features
+        return centres, grid.code_grid_centres(tiles.origin, tiles.grid.steps, features, centres, self._line)
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""
         local = self._local
         if not isinstance(local.rounded, Tiled):
-            local.rounded = Tiled(local, rows)
+            local.rounded = Tiled(local, values_of(rows))
         if span.start and span.start not in self._alike:
-            if not local.rounded.can_replace(own := Tiled(local, rows)):
+            if not local.rounded.can_replace(own := Tiled(local, values_of(rows))):
                 return own
             self._alike.add(span.start)
         return local.rounded
@@ -132,7 +136,9 @@ class GroupScreen:
             isinstance(lines, Lines) and lines.has_bytes and self._wasted > 2 * local.rows * local.width
         )
         if too_coarse or not isinstance(lines, Lines):
-            local.rounded = lines = Lines(local, rows, 4 + 4 * self._lower.shape[1], not too_coarse)
+            local.rounded = lines = Lines(
+                local, values_of(rows), 4 + 4 * self._lower.shape[1], not too_coarse
+            )
         recoded = lines is not self._lines
         arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
         groups.code_group_centres(arranged, self._before, recoded, lines.floats())
@@ -193,16 +199,22 @@ def _group(centres: np.ndarray, size: int) -> np.ndarray:
     return np.concatenate([half[_group(centred[half], size)] for half in halves])
 
 
-def choose_screen(
-    local: LocalPoints, centres: np.ndarray, threads: int
-) -> NoScreen | GridScreen | GroupScreen:
+def screen_for(rows: int, features: int, k: int, once: bool) -> type[NoScreen | GridScreen | GroupScreen]:
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
-    features, k = local.features, len(centres)
-    once = local.shard.resident and not local.shard.spare
-    if local.rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or local.rows <= 16:
-        return NoScreen(local, centres, threads)  # setting one up would take longer than it saves
+    if rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or rows <= 16:
+        return NoScreen  # setting one up would take longer than it saves
     if once:  # a single pass has no use for bounds
         pays = features > 4096 or (HAS_BYTE_DOT and features >= 256 and features * k >= 600_000)
     else:
         pays = features >= 32 and features * features * k >= (2_000_000 if HAS_BYTE_DOT else 400_000)
-    return (GroupScreen if pays or isinstance(local.rounded, Lines) else GridScreen)(local, centres, threads)
+    return GroupScreen if pays else GridScreen
+
+
+def choose_screen(
+    local: LocalPoints, centres: np.ndarray, threads: int
+) -> NoScreen | GridScreen | GroupScreen:
+    once = local.shard.resident and not local.shard.spare
+    screen = screen_for(local.rows, local.features, len(centres), once)
+    if screen is GridScreen and isinstance(local.rounded, Lines):
+        screen = GroupScreen
+    return screen(local, centres, threads)

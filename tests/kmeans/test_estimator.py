@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,21 @@ def test_predict_transform_and_score(count, features, k):
     rows[-1, 0] = np.nan
     with pytest.raises(ValueError, match=f"index {count - 1} contains NaN"):
         model.predict(rows)
+
+
+def test_a_large_frame_is_labelled_without_a_copy():
+    rows = np.asfortranarray(mixture(100_001, 13, 6))
+    frame = pd.DataFrame(rows, copy=False)
+    model = package.KMeans(6, normalize="zscore").fit(frame)
+    np.testing.assert_array_equal(model.predict(frame), model.labels_)
+    assert model.score(frame) == pytest.approx(-model.inertia_)
+    rows[70_000, 12] = np.inf
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="index 70000 contains NaN"):
+        model.predict(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 2
 
 
 def test_a_saved_model_comes_back_whole(tmp_path):

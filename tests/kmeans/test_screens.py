@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from kmeans_oracles import mixture
 
 from dkm.comm import Comm
-from dkm.passes import assign, rounded, screens
+from dkm.passes import assign, columns, rounded, screens
 from dkm.passes.local import LocalPoints, as_rows, pad
 from dkm.passes.points import Points
 from dkm.shard import ROW_TYPES, ArrayShard, Block
 
 SCREENS = [screens.GridScreen, screens.GroupScreen]
+KINDS = ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
 
 
 def brute_force(rows, centres):
@@ -60,9 +61,7 @@ def awkward(kind, random, count, features):
 @pytest.mark.parametrize("screen", SCREENS)
 @settings(max_examples=120)
 @given(
-    kind=st.sampled_from(
-        ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
-    ),
+    kind=st.sampled_from(KINDS),
     count=st.integers(1, 700),
     features=st.sampled_from([1, 2, 3, 8, 17, 40, 131]),
     k=st.sampled_from([1, 2, 7, 8, 33, 100, 171, 600]),
@@ -107,6 +106,26 @@ def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit,
         patch.setattr(assign, "choose_screen", screens.GridScreen)
         labels = assign.nearest(LocalPoints(ArrayShard(rows), anchor, scale, False, 1), pad(centres))
     np.testing.assert_array_equal(labels, brute_force(points, pad(centres)))
+
+
+@settings(max_examples=150)
+@given(
+    kind=st.sampled_from(KINDS),
+    dtype=st.sampled_from(ROW_TYPES),
+    count=st.sampled_from([1, 7, 64, 333, 4099]),
+    features=st.sampled_from([1, 2, 3, 8, 17, 44]),
+    k=st.sampled_from([1, 2, 9, 33, 300]),
+    seed=st.integers(0, 1000),
+)
+def test_columns_get_the_labels_of_their_rows(kind, dtype, count, features, k, seed):
+    random = np.random.default_rng(seed)
+    rows = awkward(kind, random, count, features)
+    rows = (rows.clip(-1e30, 1e30) if dtype.kind == "f" else (rows * 9 + 60).clip(0, 127)).astype(dtype)
+    anchor, scale = random.choice([0.0, 50.0], features), random.choice([0, 0.3, 1, 7], features)
+    points = (rows - anchor) * scale
+    centres = pad(points[random.integers(count, size=k)] * random.choice([1, 1, 1 + 1e-7, 3], (k, 1)))
+    labels = columns.nearest(np.asfortranarray(rows), anchor, scale, centres, 2)
+    np.testing.assert_array_equal(labels, brute_force(points, centres))
 
 
 @pytest.mark.parametrize("screen", SCREENS)

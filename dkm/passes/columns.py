@@ -1,0 +1,31 @@
+"""Labelling a column-major array where it lies. Copying it into rows would take longer than the labels."""
+
+import numpy as np
+
+from dkm.kernels import team
+from dkm.kernels.columns import label_columns
+from dkm.kernels.snapping import TILE
+from dkm.kernels.team import aligned, round_up
+from dkm.passes.assign import threads_for
+from dkm.passes.local import LocalPoints
+from dkm.passes.rounded import Tiled
+from dkm.passes.screens import GridScreen
+from dkm.shard import ArrayShard
+
+
+def nearest(
+    values: np.ndarray, anchor: np.ndarray, scale: np.ndarray, centres: np.ndarray, threads: int
+) -> np.ndarray:
+    """As `assign.nearest`, by the Euclidean distance."""
+    space = LocalPoints(ArrayShard(values[:0], spare=0), anchor, scale, False, threads)
+    screen = GridScreen(space, centres, threads_for(threads, len(values), space.features, len(centres)))
+    screen.aim(centres, fresh=True)
+    tiles, labels = Tiled(space, values), np.empty(len(values), np.int32)
+    run = min(2048, round_up(2**20 // space.features, TILE))  # long, but its tiles should stay in a cache
+    drafts = run // TILE, -(-space.features // 2), TILE
+    workers = [
+        (scratch._replace(found=aligned(run, np.int32)), aligned(drafts, np.int32))
+        for scratch in screen.scratch
+    ]
+    team.run(label_columns, (space.view(values.T), tiles.grid, *screen.coded_for(tiles), labels), workers)
+    return labels
