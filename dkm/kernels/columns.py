@@ -4,7 +4,7 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Ints, Ints3, Longs, inline, kernel
 from dkm.kernels.changes import copy
-from dkm.kernels.grid import GridCentres, GridScratch, list_rivals, nearest_of, screen_tile
+from dkm.kernels.grid import Blur, GridCentres, GridScratch, list_rivals, nearest_of, screen_tile
 from dkm.kernels.lanes import Vector, cast, claims, lowest_bit, prefetch, signed, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, read
 from dkm.kernels.snapping import TILE, Grid, finish_tile, snapped
@@ -40,7 +40,7 @@ def label_columns(
     columns: Rows,
     grid: Grid,
     centres: GridCentres,
-    error: float,
+    blur: Blur,
     labels: Ints,
     scratch: GridScratch,
     drafts: Ints3,
@@ -53,7 +53,7 @@ def label_columns(
         for line in range(0, stop - start, TILE):
             tile = drafts[line // TILE]
             outside = finish_tile(tile, columns.features, tile)
-            doubtful = screen_tile(tile, signed(0), centres, error, scratch, found[line:]) | outside
+            doubtful = screen_tile(tile, signed(0), centres, blur, scratch, found[line:]) | outside
             doubtful &= (2 << min(TILE, stop - start - line) - 1) - 1
             while doubtful:
                 lane = lowest_bit(doubtful)

@@ -1,9 +1,10 @@
 """The screen for few features or few centres: every row against every centre, on one int16 grid.
 
-Distances between grid points are exact integers, and rounding moves a row by at most sqrt(d) / 2 steps. With
-what it moves a centre, that bounds the error e of a distance, and only a row whose two nearest centres are
-within 2e of each other needs float64. A centre outside the ball that the grid covers is moved onto it, which
-can only shorten its distance to a row inside. A row outside is labelled in float64 alone.
+Products of grid points are exact integers, and rounding moves a row by at most sqrt(d) / 2 steps. With what
+it moves a centre, that bounds the error of a score, and only a row whose two best scores are closer needs
+float64. A centre outside the ball that the grid covers is moved onto it, which can only shorten its distance
+to a row inside. A row outside is labelled in float64 alone. Centres that huddle near the middle, as those of
+noisy data do, are rounded in finer steps.
 """
 
 from typing import NamedTuple
@@ -36,6 +37,7 @@ from dkm.kernels.lanes import (
     maximum,
     minimum,
     minimum_of,
+    multiply_add,
     on_stack,
     prefetch,
     reinterpret,
@@ -54,6 +56,7 @@ from dkm.kernels.totals import Ledger
 
 NEVER = 2**31 - 1  # above every score
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
+_MOST_ZOOM = 6
 _AT_ONCE = SUMS // TILE  # centres
 _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
 
@@ -63,10 +66,19 @@ class GridCentres(NamedTuple):
 
     exact: Doubles2
     panels: Ints3  # negated
-    halves: Ints  # |c|^2 / 2, so that a score is (|x - c|^2 - |x|^2) / 2
+    halves: Ints  # so that a score is (|x - c|^2 - |x|^2) / 2, times 2^zoom
     moved: Ints  # 1 for a centre that lies outside the ball
     marks: Floats  # the count of lines plus each one's number, so that a sum of marks tells one from several
     span: int
+
+
+class Blur(NamedTuple):
+    """What rounding can hide, in the steps of the rows."""
+
+    zoom: int  # the centres' steps are 2^zoom times as fine
+    of_row: float
+    of_centre: float
+    diameter: float  # of the rounded centres, or more
 
 
 class GridScratch(NamedTuple):
@@ -81,14 +93,19 @@ class GridScratch(NamedTuple):
 
 @kernel
 def code_grid_centres(
-    origin: Doubles, steps: float, features: int, centres: GridCentres, codes: Shorts
-) -> float:
-    """Returns by how many steps the rounding of a row and of a centre can change their distance."""
-    worst = 0.0
+    origin: Doubles, steps: float, centres: GridCentres, codes: Shorts
+) -> tuple[int, float, float]:
+    """Returns the zoom, the longest rounding of a centre in its own steps, and a radius that holds all."""
+    worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
+    for centre in range(len(centres.exact)):
+        reach = max(reach, square(origin, centres.exact, centre))
+        spread = max(spread, square(centres.exact[0], centres.exact, centre))
+    while zoom < _MOST_ZOOM and np.sqrt(reach) * steps * (2 << zoom) <= RADIUS:
+        zoom += 1
     for centre in range(len(centres.exact)):
         place, distance = centres.exact[centre], np.sqrt(square(origin, centres.exact, centre))
         outside = distance * steps > RADIUS
-        scale = RADIUS / distance if outside else steps
+        scale = RADIUS / distance if outside else steps * (1 << zoom)
         snap(place, origin, scale, codes)
         norm, misses = 0, splat(0.0, STEP)
         for f in range(0, len(place), STEP):
@@ -100,10 +117,10 @@ def code_grid_centres(
             low, high = codes[2 * w], codes[2 * w + 1]
             centres.panels[centre // PANEL, w, centre % PANEL] = (-high << 16) | (-low & 0xFFFF)
             norm += low * low + high * high
-        centres.halves[centre], centres.moved[centre] = norm >> 1, outside
+        centres.halves[centre], centres.moved[centre] = norm >> 1 + zoom, outside
         if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
-    return np.sqrt(worst) + np.sqrt(features) * 0.51  # the margin covers all floating-point rounding
+    return zoom, np.sqrt(worst), min(np.sqrt(min(reach, spread)) * steps, RADIUS)
 
 
 @inline
@@ -151,8 +168,23 @@ def _within(tile: Ints2, lane: int, centres: GridCentres, first: int, limit: np.
 
 
 @inline
+def _margin(best: Vector, norms: Vector, blur: Blur) -> Vector:
+    """How far above the best score that of the nearest centre can lie.
+
+    With r the distance to the best, the centres' rounding adds up to 2r times its length. The row's adds its
+    length times the distance between the two centres, which is at most their diameter, and about 2r.
+    """
+    zoom, error = 1 << blur.zoom, blur.of_row + blur.of_centre
+    half_square = maximum(cast((best >> blur.zoom) + (norms >> 1), np.float32) + 2, 0)  # shifts lose under 2
+    squared = half_square * (8 * (zoom * error) ** 2)
+    loose = reinterpret((reinterpret(squared, np.int32) >> 1) + _HALF_OF_ONE, np.float32)
+    huddled = multiply_add(loose, blur.of_centre / error, zoom * blur.of_row * blur.diameter)
+    return cast(minimum(loose, huddled) + (2 * zoom * error * error + 2), np.int32)
+
+
+@inline
 def screen_tile(
-    tile: Ints2, ahead: int, centres: GridCentres, error: float, scratch: GridScratch, found: Ints
+    tile: Ints2, ahead: int, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints
 ) -> int:
     """Score a tile, and write the likely labels. Returns a bit for each row whose label is not certain."""
     scores, norms = scratch.scores, splat(np.int32(0), TILE)
@@ -161,11 +193,7 @@ def screen_tile(
         for lane in range(0, TILE, 16):
             prefetch(tile, (w + ahead, lane))
     best = _score(tile, centres, scores)
-    # A centre has a chance if it lies within 2e of the best. With a half the best's squared distance, that is
-    # a score at most e sqrt(8a) + 2e^2 above the best's. The two halvings lost at most 1.
-    near = maximum(cast(best + (norms >> 1), np.float32) + 1, 0) * (8 * error * error)
-    root = reinterpret((reinterpret(near, np.int32) >> 1) + _HALF_OF_ONE, np.float32)
-    limit = best + cast(root + (2 * error * error + 2), np.int32)
+    limit = best + _margin(best, norms, blur)
     marks = splat(np.float32(-len(scores)), TILE)
     for line in range(unsigned(len(scores))):
         marks = where(load(scores, (line, 0), TILE) < limit, marks + centres.marks[line], marks)
@@ -219,7 +247,7 @@ def label_on_grid(
     grid: Grid,
     kept: Tiles,
     centres: GridCentres,
-    error: float,
+    blur: Blur,
     labels: Ints,
     fresh: bool,
     ledger: Ledger,
@@ -244,7 +272,7 @@ def label_on_grid(
                     kept.outside[number] = outside
             for lane in range(0, TILE, 16):
                 prefetch(labels, first + lane)
-            doubtful = screen_tile(tile, ahead * is_kept, centres, error, scratch, found[first - start :])
+            doubtful = screen_tile(tile, ahead * is_kept, centres, blur, scratch, found[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
             doubtful = (doubtful | outside) & (2 << min(TILE, stop - first) - 1) - 1
             while doubtful:

@@ -78,10 +78,14 @@ class GridScreen:
         team.run(grid.label_on_grid, (*block, *self.coded_for(tiles), labels, self._fresh, ledger), workers)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
-    def coded_for(self, tiles: Tiled) -> tuple[grid.GridCentres, float]:
-        """The centres on this grid, and the error of a distance there."""
-        centres, features = self._centres, self._local.features
-        return centres, grid.code_grid_centres(tiles.origin, tiles.grid.steps, features, centres, self._line)
+    def coded_for(self, tiles: Tiled) -> tuple[grid.GridCentres, grid.Blur]:
+        zoom, moved, radius = grid.code_grid_centres(
+            tiles.origin, tiles.grid.steps, self._centres, self._line
+        )
+        root = self._local.features**0.5
+        # The hundredths cover all floating-point rounding.
+        of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
+        return self._centres, grid.Blur(zoom, of_row, of_centre, 2.01 * (radius + of_centre))
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""
@@ -203,10 +207,13 @@ def screen_for(rows: int, features: int, k: int, once: bool) -> type[NoScreen | 
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
     if rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or rows <= 16:
         return NoScreen  # setting one up would take longer than it saves
+    if features > 4096:  # a tile of the grid would leave the cache
+        return GroupScreen
     if once:  # a single pass has no use for bounds
-        pays = features > 4096 or (HAS_BYTE_DOT and features >= 256 and features * k >= 600_000)
+        pays = HAS_BYTE_DOT and features >= 256 and features * k >= 600_000
     else:
-        pays = features >= 32 and features * features * k >= (2_000_000 if HAS_BYTE_DOT else 400_000)
+        most_centres, most_work = (32, 2_000_000) if HAS_BYTE_DOT else (8, 400_000)  # for the grid
+        pays = features >= 32 and k > most_centres and features * features * k >= most_work
     return GroupScreen if pays else GridScreen
 
 

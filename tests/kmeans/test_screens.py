@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kmeans_oracles import mixture
+from kmeans_oracles import mixture, squares
 
 from dkm.comm import Comm
 from dkm.passes import assign, columns, rounded, screens
@@ -106,6 +106,27 @@ def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit,
         patch.setattr(assign, "choose_screen", screens.GridScreen)
         labels = assign.nearest(LocalPoints(ArrayShard(rows), anchor, scale, False, 1), pad(centres))
     np.testing.assert_array_equal(labels, brute_force(points, pad(centres)))
+
+
+@settings(max_examples=150)
+@given(
+    features=st.sampled_from([1, 2, 3, 9, 150]),
+    k=st.sampled_from([2, 3, 8, 130]),
+    spread=st.sampled_from([0.4, 0.1, 0.02, 1e-3, 1e-5]),
+    offset=st.sampled_from([0, 0.03, 0.3]),
+    seed=st.integers(0, 1000),
+)
+def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset, seed):
+    random = np.random.default_rng(seed)
+    centres, rows = offset + spread * random.normal(size=(k, features)), random.normal(size=(600, features))
+    # Move each row to within a step or so of the plane between its two nearest centres.
+    a, b = centres[np.argsort(squares(rows, centres))[:, :2].T]
+    normal = (a - b) / np.linalg.norm(a - b, axis=1, keepdims=True)
+    rows -= normal * (np.sum((rows - (a + b) / 2) * normal, axis=1) + random.normal(0, 1e-4, 600))[:, None]
+    local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assign, "choose_screen", screens.GridScreen)
+        np.testing.assert_array_equal(assign.nearest(local, pad(centres)), brute_force(rows, pad(centres)))
 
 
 @settings(max_examples=150)
