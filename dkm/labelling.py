@@ -11,12 +11,9 @@ from dkm.kernels import team
 from dkm.kernels.rows import STEP, find_distances
 from dkm.model import Model
 from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
-from dkm.passes import assign
+from dkm.passes import assign, columns
 from dkm.passes.local import NO_LABELS, LocalPoints, as_rows, pad
-from dkm.passes.screens import GridScreen, screen_for
-from dkm.shard import ROW_TYPES, ArrayShard
-
-_MANY_VALUES = 1 << 20
+from dkm.shard import ArrayShard
 
 
 def for_metric(metric: str) -> ModuleType:
@@ -42,21 +39,8 @@ class Labeller:
         shard, frame = ArrayShard(as_rows(self._values, self._threads), spare=0), self._frame
         return LocalPoints(shard, frame.anchor, frame.scale, self._params.metric == "cosine", self._threads)
 
-    def _suits_columns(self) -> bool:
-        """Only a large array repays compiling their kernel."""
-        values = self._values
-        return (
-            values.size >= _MANY_VALUES
-            and values.flags.fnc
-            and values.dtype in ROW_TYPES
-            and self._params.metric == "euclidean"
-            and screen_for(len(values), values.shape[1], len(self._centres), once=True) is GridScreen
-        )
-
     def labels(self) -> np.ndarray:
-        if self._suits_columns():
-            from dkm.passes import columns
-
+        if self._params.metric == "euclidean" and columns.suit(self._values, len(self._centres)):
             frame = self._frame
             labels = columns.nearest(self._values, frame.anchor, frame.scale, self._centres, self._threads)
         else:

@@ -9,8 +9,13 @@ from dkm.kernels.team import aligned, round_up
 from dkm.passes.assign import threads_for
 from dkm.passes.local import LocalPoints
 from dkm.passes.rounded import Tiled
-from dkm.passes.screens import GridScreen
-from dkm.shard import ArrayShard
+from dkm.passes.screens import GridScreen, screen_for
+from dkm.shard import ROW_TYPES, ArrayShard
+
+
+def suit(values: np.ndarray, k: int) -> bool:
+    by_columns = values.flags.fnc and values.dtype in ROW_TYPES
+    return by_columns and screen_for(len(values), values.shape[1], k, once=True) is GridScreen
 
 
 def nearest(

@@ -19,7 +19,7 @@ for count, features, k, options in [
     random = np.random.default_rng(0)
     rows = (random.integers(-999, 999, (count, features)) / random.integers(1, 9, (count, 1))).astype("f4")
     model = dkm.KMeans(k, **options).fit(rows, sample_weight=1 + np.arange(count) % 3 / 7)
-    again = model.predict(np.asfortranarray(np.tile(rows, (9, 1))))
+    again = model.predict(np.asfortranarray(rows))
     content = model.cluster_centers_.tobytes() + model.labels_.tobytes() + again.tobytes()
     print(model.inertia_.hex(), hashlib.sha256(content).hexdigest())
 """
