@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from shards import InBlocks
 from sklearn import metrics
 
 from dkm import fitting
@@ -11,7 +12,7 @@ from dkm.errors import Stopped
 from dkm.journal import SILENT, Journal
 from dkm.params import Params
 from dkm.passes.points import Points
-from dkm.shard import ArrayShard, Block
+from dkm.shard import ArrayShard
 
 
 def points_of(rows, metric="euclidean", weights=None):
@@ -122,14 +123,9 @@ def test_the_end_of_the_range_is_pointed_out():
 
 
 def test_rows_in_blocks_give_the_same_bits():
-    class Blocks(ArrayShard):
-        resident = False
-
-        def blocks(self):
-            return (Block(start, rows[start : start + 700], None) for start in range(0, len(rows), 700))
-
     rows = mixture([[0, 0], [3, 0], [0, 4]], 6000)
-    _, table = sweep(Points.of(Blocks(rows), Comm(), "none", "euclidean", 2), Params(2), [2, 3, 4, 5])
+    points = Points.of(InBlocks(rows, block_rows=700), Comm(), "none", "euclidean", 2)
+    _, table = sweep(points, Params(2), [2, 3, 4, 5])
     np.testing.assert_equal(vars(table), vars(run(rows, range(2, 6))[1]))
 
 

@@ -4,7 +4,15 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Ints, Ints3, Longs, inline, kernel
 from dkm.kernels.changes import copy
-from dkm.kernels.grid import Blur, GridCentres, GridScratch, list_rivals, nearest_of, screen_tile
+from dkm.kernels.grid import (
+    Blur,
+    GridCentres,
+    GridScratch,
+    lanes_in_use,
+    list_rivals,
+    nearest_of,
+    screen_tile,
+)
 from dkm.kernels.lanes import Vector, cast, claims, lowest_bit, prefetch, signed, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, read
 from dkm.kernels.snapping import TILE, Grid, finish_tile, snapped
@@ -54,7 +62,7 @@ def label_columns(
             tile = drafts[line // TILE]
             outside = finish_tile(tile, columns.features, tile)
             doubtful = screen_tile(tile, signed(0), centres, blur, scratch, found[line:]) | outside
-            doubtful &= (2 << min(TILE, stop - start - line) - 1) - 1
+            doubtful &= lanes_in_use(stop - start - line)
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1

@@ -56,7 +56,7 @@ from dkm.kernels.totals import Ledger
 
 NEVER = 2**31 - 1  # above every score
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
-_MOST_ZOOM = 6
+_MOST_ZOOM = 6  # so that a score and its margin still fit int32
 _AT_ONCE = SUMS // TILE  # centres
 _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
 
@@ -157,10 +157,8 @@ def _within(tile: Ints2, lane: int, centres: GridCentres, first: int, limit: np.
     """Score one row again. Returns a bit for each centre of the span that scores under `limit`."""
     close = offset = 0
     while offset < centres.span:
-        scores, panel = (
-            load(centres.halves, first + offset, PANEL),
-            unsigned(first + offset) // unsigned(PANEL),
-        )
+        scores = load(centres.halves, first + offset, PANEL)
+        panel = unsigned(first + offset) // unsigned(PANEL)
         for w in range(unsigned(len(tile))):
             scores = dot(scores, tile[w, unsigned(lane)], load(centres.panels, (panel, w, 0), PANEL), False)
         close, offset = close | bits(scores < limit) << offset, offset + PANEL
@@ -206,6 +204,12 @@ def screen_tile(
         found[lane] = label = first + lowest_bit(close | 1 << centres.span - 1)
         doubtful |= ((close & close - 1 != 0) | centres.moved[unsigned(label)]) << lane
     return doubtful
+
+
+@inline
+def lanes_in_use(rows_left: int) -> int:
+    """A bit for each row of a tile. A shift by all 64 would be undefined."""
+    return (2 << min(TILE, rows_left) - 1) - 1
 
 
 @inline
@@ -274,7 +278,7 @@ def label_on_grid(
                 prefetch(labels, first + lane)
             doubtful = screen_tile(tile, ahead * is_kept, centres, blur, scratch, found[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
-            doubtful = (doubtful | outside) & (2 << min(TILE, stop - first) - 1) - 1
+            doubtful = (doubtful | outside) & lanes_in_use(stop - first)
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1

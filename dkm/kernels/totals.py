@@ -91,7 +91,7 @@ def transfer(
         if limbs > 2:  # there are never fewer, and seldom more
             store(scratch, f, rest)
         f += STEP
-    if limbs > 2:
+    if limbs > 2:  # or each row would pay for setting up these loops
         for limb in range(2, limbs):
             for f in range(0, rows.features, STEP):
                 store(scratch, f, _cut(load(scratch, f, STEP), limb, f, source, target, ledger, totals))

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kmeans_oracles import mixture, squares
+from shards import InBlocks
 
 from dkm.comm import Comm
 from dkm.passes import assign, columns, rounded, screens
 from dkm.passes.local import LocalPoints, as_rows, pad
 from dkm.passes.points import Points
-from dkm.shard import ROW_TYPES, ArrayShard, Block
+from dkm.shard import ROW_TYPES, ArrayShard
 
 SCREENS = [screens.GridScreen, screens.GroupScreen]
 KINDS = ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
@@ -160,21 +161,13 @@ def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monke
     check_some_steps(points, rows, rows[::1100])
 
 
-class InBlocks(ArrayShard):
-    resident = False
-
-    def blocks(self):
-        for start in range(0, self.rows, 500):
-            yield Block(start, self._block.values[start : start + 500], None)
-
-
 @pytest.mark.parametrize("screen", SCREENS)
 def test_blocks_that_lie_alike_and_apart(screen, monkeypatch):
     monkeypatch.setattr(assign, "choose_screen", screen)
     rows = mixture(4000, 6, 4).astype(np.float32)
     rows[1000:1500] += 1000
     rows[2500:3000] /= 1000
-    points = Points.of(InBlocks(rows), Comm(), "none", "euclidean", 1)
+    points = Points.of(InBlocks(rows, block_rows=500), Comm(), "none", "euclidean", 1)
     check_some_steps(points, rows, rows[::200])
 
 

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
 from method_oracles import blobs, dissimilarities, memberships
+from shards import InBlocks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dkm import FuzzyCMeans, KMeans, KMedoids, fitting, load
@@ -14,7 +16,7 @@ from dkm.comm import Comm
 from dkm.journal import Journal
 from dkm.params import Params
 from dkm.passes.points import Points
-from dkm.shard import ArrayShard, Block
+from dkm.shard import ArrayShard
 
 METHODS = ["pam", "clara", "h-kmeans", "fuzzy"]
 VARIANTS = [Params(5, name, "zscore") for name in METHODS] + [
@@ -25,15 +27,6 @@ VARIANTS = [Params(5, name, "zscore") for name in METHODS] + [
     Params(5, "clara", as_published=True),
 ]
 each_variant = pytest.mark.parametrize("params", VARIANTS, ids=lambda params: params.algorithm)
-
-
-class InBlocks(ArrayShard):
-    resident = False
-
-    def blocks(self):
-        _, values, weights = self._block
-        for start in range(0, self.rows, 777):
-            yield Block(start, values[start : start + 777], weights[start : start + 777])
 
 
 class Interrupting(Journal):
@@ -69,7 +62,8 @@ def fitted(params, shard=ArrayShard, threads=1, journal=None):
 
 @each_variant
 def test_threads_and_blocks_change_no_bit(params):
-    assert fitted(params) == fitted(params, InBlocks) == fitted(params, threads=3)
+    in_blocks = partial(InBlocks, block_rows=777)
+    assert fitted(params) == fitted(params, in_blocks) == fitted(params, threads=3)
 
 
 @each_variant
