@@ -23,7 +23,6 @@ from dkm.comm import Comm
 from dkm.journal import Journal
 from dkm.kernels.team import cores
 from dkm.params import Params
-from dkm.passes.assign import Assignment
 from dkm.passes.points import Points
 from dkm.shard import ArrayShard
 
@@ -119,19 +118,6 @@ def iteration_seconds(rows, start, algorithm):
     return median(np.diff(ticks.times))
 
 
-def plain_iteration_seconds(rows, start):
-    """Label every row, and then sum every row. dkm's own Lloyd sums only those that change cluster."""
-    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", cores())
-    centres = points.to_working(start)
-    assignment = Assignment(points.local, centres, None)
-
-    def iterate():
-        assignment.update(centres.copy())
-        points.means(points.local.totals(points.ledger, assignment.labels, len(centres)))
-
-    return median(timed(iterate)[0] for _ in range(8))
-
-
 def bench_h_kmeans(args):
     print("h-kmeans, with 2% of outliers scattered over twenty times the data's extent")
     sets = {"mixture 20,000 x 64": mixture(20_000, 64, 20)}
@@ -157,7 +143,6 @@ def bench_h_kmeans(args):
         short, long = (fastest(PeerKMeans(k, init=rows[:k], max_iter=n, tol=0).fit, rows) for n in (1, 6))
         print(
             f"  an iteration on {count:,} x {features}, k = {k}: {1000 * ours:.1f} ms, "
-            f"{ours / plain_iteration_seconds(rows, rows[:k]):.1f}x a plain Lloyd iteration, "
             f"{ours / lloyd:.1f}x dkm's lloyd, {5 * ours / (long - short):.2f}x scikit-learn's"
         )
 
