@@ -2,10 +2,11 @@
 
 from dkm.kernels.build import Doubles, Ints, Longs2, apart, inline
 from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, truth, unsigned
-from dkm.kernels.rows import Rows, walk, weight
-from dkm.kernels.totals import Ledger, transfer
+from dkm.kernels.rows import Rows, request, walk, weight
+from dkm.kernels.totals import Ledger, transfer, transfer_together
 
 _SCAN = 64  # labels at a time
+_TOGETHER = 8  # rows
 
 
 @inline
@@ -31,6 +32,47 @@ def _list_changes(before: Ints, after: Ints, lines: Ints) -> int:
     return count
 
 
+@inline
+def _move(before: Ints, after: Ints, line: int) -> tuple[int, int]:
+    return signed(before[unsigned(line)]) if len(before) else -1, signed(after[unsigned(line)])
+
+
+@inline
+def _is_move(before: Ints, after: Ints, line: int, source: int, target: int) -> bool:
+    own_source, own_target = _move(before, after, line)
+    return (own_source == source) & (own_target == target)
+
+
+@inline
+def _order_by_move(before: Ints, after: Ints, changed: Ints) -> None:
+    done = unsigned(0)
+    while done < unsigned(len(changed)):
+        source, target = _move(before, after, changed[done])
+        for i in range(done, unsigned(len(changed))):
+            line = changed[i]
+            changed[i], changed[done] = changed[done], line
+            done += unsigned(_is_move(before, after, line, source, target))
+
+
+@apart
+def _follow_by_move(
+    rows: Rows, first: int, before: Ints, after: Ints, changed: Ints, ledger: Ledger, totals: Longs2
+) -> None:
+    """With few clusters, many rows go from the same one to the same other."""
+    _order_by_move(before, after, changed)
+    ahead = _TOGETHER + min(rows.ahead, 16)
+    for line in changed[:ahead]:
+        request(rows, first + line)
+    while len(changed):
+        (source, target), count = _move(before, after, changed[0]), 1
+        while count < min(_TOGETHER, len(changed)) and _is_move(
+            before, after, changed[count], source, target
+        ):
+            count += 1
+        transfer_together(rows, first, changed, count, ahead, source, target, ledger, totals)
+        changed = changed[count:]
+
+
 @apart
 def follow_labels(
     rows: Rows,
@@ -44,7 +86,13 @@ def follow_labels(
 ) -> None:
     """Bring the totals, if any, up to date. `before` is empty on the first pass. `lines` is scratch."""
     changed = lines[: _list_changes(before, after, lines) if len(totals) else 0]
+    moves = len(totals) * (len(totals) - 1 if len(before) else 1)
+    if (
+        8 * moves <= rows.features
+        and len(ledger.rounders) == 2
+        and not (len(rows.weights) or rows.unit_length)
+    ):
+        return _follow_by_move(rows, first, before, after, changed, ledger, totals)
     for i in range(len(changed)):
-        (row, upcoming), line = walk(rows, first, changed, i), unsigned(changed[i])
-        source, target = signed(before[line]) if len(before) else -1, signed(after[line])
+        (row, upcoming), (source, target) = walk(rows, first, changed, i), _move(before, after, changed[i])
         transfer(rows, row, upcoming, weight(rows, row), source, target, ledger, totals, point, truth(False))

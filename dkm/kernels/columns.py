@@ -13,15 +13,16 @@ from dkm.kernels.grid import (
     nearest_of,
     screen_tile,
 )
-from dkm.kernels.lanes import Vector, cast, claims, lowest_bit, prefetch, signed, store, total, unsigned
+from dkm.kernels.lanes import Vector, cast, claims, lowest_bit, prefetch, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, read
-from dkm.kernels.snapping import TILE, Grid, finish_tile, snapped
+from dkm.kernels.snapping import TILE, Grid, snapped
 
 
 @inline
 def _codes(columns: Rows, f: int, first: int, stop: int, grid: Grid) -> Vector:
     prefetch(columns.raw, (f + 2, first * columns.item_size))
-    values, at = read(columns.raw, (f, 0), columns.kind, first, stop), unsigned(f)
+    # An odd last feature is paired with itself, at the scale 0.
+    values, at = read(columns.raw, (min(f, columns.features - 1), 0), columns.kind, first, stop), unsigned(f)
     return snapped((values - columns.anchor[at]) * columns.scale[at] - grid.origin[at], grid.steps)
 
 
@@ -31,7 +32,7 @@ def _draft_tiles(columns: Rows, start: int, stop: int, grid: Grid, drafts: Ints3
     for w in range(drafts.shape[1]):
         for line in range(0, stop - start, STEP):
             low = _codes(columns, 2 * w, start + line, stop, grid)
-            high = _codes(columns, min(2 * w + 1, columns.features - 1), start + line, stop, grid)
+            high = _codes(columns, 2 * w + 1, start + line, stop, grid)
             words = cast(low, np.int32) & 0xFFFF | cast(high, np.int32) * 0x10000
             store(drafts, (line // TILE, w, line % TILE), words)
 
@@ -60,13 +61,12 @@ def label_columns(
         _draft_tiles(columns, start, stop, grid, drafts)
         for line in range(0, stop - start, TILE):
             tile = drafts[line // TILE]
-            outside = finish_tile(tile, columns.features, tile)
-            doubtful = screen_tile(tile, signed(0), centres, blur, scratch, found[line:]) | outside
+            doubtful = screen_tile(tile, centres, blur, scratch, found[line:])
             doubtful &= lanes_in_use(stop - start - line)
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1
-                count = list_rivals(tile, scratch, lane, outside >> lane & 1 != 0, centres, scratch.agenda)
+                count = list_rivals(tile, scratch, lane, centres, scratch.agenda)
                 _fetch(columns, start + line + lane, scratch.point)
                 found[line + lane] = nearest_of(scratch.agenda[:count], centres.exact, scratch.point)
         copy(found, labels[start:stop])

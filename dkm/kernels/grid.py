@@ -46,17 +46,20 @@ from dkm.kernels.lanes import (
     splat_each,
     store,
     total,
+    truth,
     unsigned,
     where,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, request, square
+from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, request, square
 from dkm.kernels.snapping import RADIUS, TILE, Grid, Tiles, Workbench, fill_tile, snap
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
 
 NEVER = 2**31 - 1  # above every score
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
+_EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside, given up to 4,096 features
 _MOST_ZOOM = 6  # so that a score and its margin still fit int32
+_AHEAD = 2048 // TILE  # words; a tile that came from farther ahead would leave the first cache again
 _AT_ONCE = SUMS // TILE  # centres
 _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
 
@@ -85,6 +88,7 @@ class GridScratch(NamedTuple):
     point: Doubles
     scores: Ints2  # (line, row)
     limits: Ints  # by row of the tile: the score under which a centre has a chance
+    norms: Ints  # likewise
     found: Ints  # the labels of a run of rows
     changed: Ints
     agenda: Ints
@@ -124,32 +128,38 @@ def code_grid_centres(
 
 
 @inline
-def _products(tile: Ints2, centres: GridCentres, first: int) -> tuple:
-    sums = splat_each(centres.halves, first, _AT_ONCE, TILE)
+def _products(tile: Ints2, centres: GridCentres, first: int, arriving: bool) -> tuple[tuple, Vector]:
+    """The scores of a few centres, and the rows' norms. An `arriving` tile is still on its way from memory."""
+    sums, norms = splat_each(centres.halves, first, _AT_ONCE, TILE), splat(np.int32(-_EDGE), TILE)
     panel, column = centres.panels[first // unsigned(PANEL)], first % unsigned(PANEL)
     for w in range(unsigned(len(tile))):
-        sums = dot_each(panel, (w, column), load(tile, (w, 0), TILE), sums, False)
-    return sums
+        x = load(tile, (w, 0), TILE)
+        sums, norms = dot_each(panel, (w, column), x, sums, False), minimum(dot(norms, x, x, False), 0)
+        for lane in range(0, TILE if arriving else 0, 16):
+            prefetch(tile, (w + unsigned(_AHEAD), lane))
+    return sums, norms + _EDGE
 
 
 @inline
-def _score(tile: Ints2, centres: GridCentres, scores: Ints2) -> Vector:
-    """Write the lines of scores, and return their best."""
-    best = never = splat(np.int32(NEVER), TILE)
+def _score(tile: Ints2, centres: GridCentres, scores: Ints2) -> tuple[Vector, Vector]:
+    """Write the lines of scores, and return their best and the rows' norms."""
+    sums, norms = _products(tile, centres, unsigned(0), truth(True))
+    best = least = minimum_of(sums)
     if centres.span == 1:
-        for first in range(unsigned(0), unsigned(len(scores)), unsigned(_AT_ONCE)):
-            sums = _products(tile, centres, first)
+        store(scores, (0, 0), sums)
+        for first in range(unsigned(_AT_ONCE), unsigned(len(scores)), unsigned(_AT_ONCE)):
+            sums = _products(tile, centres, first, truth(False))[0]
             store(scores, (first, 0), sums)
             best = minimum(best, minimum_of(sums))
-        return best
-    span = unsigned(centres.span)
+        return best, norms
+    first, span = unsigned(_AT_ONCE), unsigned(centres.span)
     for line in range(unsigned(len(scores))):
-        least = never
-        for first in range(line * span, line * span + span, unsigned(_AT_ONCE)):
-            least = minimum(least, minimum_of(_products(tile, centres, first)))
+        while first < line * span + span:
+            least = minimum(least, minimum_of(_products(tile, centres, first, truth(False))[0]))
+            first += unsigned(_AT_ONCE)
         store(scores, (line, 0), least)
-        best = minimum(best, least)
-    return best
+        best, least = minimum(best, least), splat(np.int32(NEVER), TILE)
+    return best, norms
 
 
 @inline
@@ -181,23 +191,18 @@ def _margin(best: Vector, norms: Vector, blur: Blur) -> Vector:
 
 
 @inline
-def screen_tile(
-    tile: Ints2, ahead: int, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints
-) -> int:
+def screen_tile(tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints) -> int:
     """Score a tile, and write the likely labels. Returns a bit for each row whose label is not certain."""
-    scores, norms = scratch.scores, splat(np.int32(0), TILE)
-    for w in range(len(tile)):
-        norms = dot(norms, load(tile, (w, 0), TILE), load(tile, (w, 0), TILE), False)
-        for lane in range(0, TILE, 16):
-            prefetch(tile, (w + ahead, lane))
-    best = _score(tile, centres, scores)
+    scores = scratch.scores
+    best, norms = _score(tile, centres, scores)
     limit = best + _margin(best, norms, blur)
     marks = splat(np.float32(-len(scores)), TILE)
     for line in range(unsigned(len(scores))):
         marks = where(load(scores, (line, 0), TILE) < limit, marks + centres.marks[line], marks)
-    doubtful = bits(marks >= len(scores))
+    doubtful = bits((marks >= len(scores)) | (norms == _EDGE))
     store(found, 0, cast(minimum(marks, len(scores) - 1), np.int32))
     store(scratch.limits, 0, limit)
+    store(scratch.norms, 0, norms)
     for lane in range(TILE if centres.span > 1 else 0):
         first = max(signed(found[lane]), 0) * centres.span
         close = _within(tile, lane, centres, first, scratch.limits[lane])
@@ -213,11 +218,10 @@ def lanes_in_use(rows_left: int) -> int:
 
 
 @inline
-def list_rivals(
-    tile: Ints2, scratch: GridScratch, lane: int, outside: bool, centres: GridCentres, rivals: Ints
-) -> int:
+def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentres, rivals: Ints) -> int:
     """List the centres that have a chance, and return their count."""
     limit, lines, count = scratch.limits[lane], unsigned(0), 0
+    outside = scratch.norms[lane] == _EDGE
     near = rivals[len(centres.exact) :] if centres.span > 1 else rivals
     for line in range(unsigned(0 if outside else len(scratch.scores))):
         near[lines] = line
@@ -260,39 +264,35 @@ def label_on_grid(
     turn: Longs,
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
-    agenda, found, words = scratch.agenda, scratch.found, kept.words.shape[1]
-    ahead = max(words, 8)
+    agenda, found = scratch.agenda, scratch.found
     for start, stop in claims(turn, len(labels), len(scratch.changed)):
         end = 0
         for first in range(start, stop, TILE):
             number = first // TILE
             is_kept = number < len(kept.words)
-            tile = kept.words[number] if is_kept else scratch.bench.tile[:words]
-            if is_kept and kept.filled:
-                outside = kept.outside[number]
-            else:
-                outside = fill_tile(batches, first, grid, scratch.bench, tile)
-                if is_kept:
-                    kept.outside[number] = outside
+            tile = kept.words[number] if is_kept else scratch.bench.tile
+            if not (is_kept and kept.filled):
+                fill_tile(batches, first, grid, scratch.bench, tile)
             for lane in range(0, TILE, 16):
                 prefetch(labels, first + lane)
-            doubtful = screen_tile(tile, ahead * is_kept, centres, blur, scratch, found[first - start :])
+            doubtful = screen_tile(tile, centres, blur, scratch, found[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
-            doubtful = (doubtful | outside) & lanes_in_use(stop - first)
+            doubtful &= lanes_in_use(stop - first)
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1
                 request(rows, first + lane)
-                beyond = outside >> lane & 1 != 0
-                count = list_rivals(tile, scratch, lane, beyond, centres, agenda[end + 2 :])
+                count = list_rivals(tile, scratch, lane, centres, agenda[end + 2 :])
                 agenda[end], agenda[end + 1], end = first + lane - start, count, end + 2 + count
             if end > AGENDA or first + TILE >= stop:
                 item = 0  # a row, counted from `start`, and then a count of rivals and those
                 while item < end:
                     line, rivals = agenda[item], agenda[item + 2 : item + 2 + agenda[item + 1]]
-                    fetch(rows, start + line, scratch.point)
-                    found[line] = nearest_of(rivals, centres.exact, scratch.point)
                     item += 2 + len(rivals)
+                    fetch_before(
+                        rows, start + line, scratch.point, start + (agenda[item] if item < end else line)
+                    )
+                    found[line] = nearest_of(rivals, centres.exact, scratch.point)
                 end = 0
         own = labels[start:stop]
         before = own[:0] if fresh else own

@@ -7,6 +7,7 @@ floating-point operation rounds as IEEE 754 says and in the order written, on ev
 
 import operator
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -247,7 +248,10 @@ def _interleaving(size: int, side: int) -> list[int]:
 
 @word(lambda source, rows, first, column, target, lane: types.void)
 def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, target: Any, lane: Any) -> None:
-    """target[column + j, lane + i] = word column + j of source[rows[first + i]], for i, j below NATIVE."""
+    """target[column + j, lane + i] = word column + j of source[rows[first + i]], for i, j below NATIVE.
+
+    Lines that the target lacks are left out.
+    """
 
     def at(position: int, array: Any, *index: Any) -> Any:
         view = e.context.make_array(e.types[position])(e.context, e.ir, array)
@@ -266,8 +270,15 @@ def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, targe
                 e.shuffle(a, b, _interleaving(min(apart, 4), side)) for side in (0, 1)
             )
     square = [square[(j & ~3) | (j & 1) << 1 | (j & 2) >> 1] for j in range(NATIVE)]
-    for j, line in enumerate(square):
-        e.ir.store(line, e.ir.bitcast(at(4, target, e.ir.add(column, column.type(j)), lane), vector), align=1)
+    lines = e.ir.extract_value(e.context.make_array(e.types[4])(e.context, e.ir, target).shape, 0)
+    with ExitStack() as conditions:
+        for j, line in enumerate(square):
+            conditions.enter_context(
+                e.ir.if_then(e.ir.icmp_signed("<", column.type(j), e.ir.sub(lines, column)))
+            )
+            e.ir.store(
+                line, e.ir.bitcast(at(4, target, e.ir.add(column, column.type(j)), lane), vector), align=1
+            )
 
 
 @word(lambda element, count: element.instance_type[::1] if hasattr(count, "literal_value") else None)

@@ -131,7 +131,7 @@ def shortened(r: Rows, features: int) -> Rows:
 @inline
 def request(rows: Rows, row: int) -> None:
     """Start to bring a row from memory, for a fetch soon after. The processor continues a long one."""
-    offset = min(len(rows.anchor) * rows.item_size, 512) - 1
+    offset = min(len(rows.anchor) * rows.item_size, 2048) - 1
     while offset > 0:
         prefetch(rows.raw, (row, offset))
         offset -= 64

@@ -4,25 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import Doubles, Floats2, Ints, Ints2, Ints3, Longs, Shorts, Shorts2, inline
+from dkm.kernels.build import Doubles, Floats2, Ints, Ints2, Ints3, Shorts, Shorts2, inline
 from dkm.kernels.lanes import (
     NATIVE,
     Vector,
-    bits,
     cast,
-    dot,
     load,
     maximum,
     minimum,
     multiply_add,
     prefetch,
     reinterpret,
-    signed,
-    splat,
     store,
+    transpose,
+    unsigned,
 )
 from dkm.kernels.rows import STEP, Rows, fetch_before, shortened
-from dkm.kernels.tiles import gather_tile
 
 TILE = 4 * NATIVE  # rows
 RADIUS = 32000.0  # steps; half a squared distance then fits int32, up to a million features
@@ -31,8 +28,9 @@ _FLOAT_BYTES = 4 * FLOATS
 
 
 class Grid(NamedTuple):
-    """Short rows are read a tile at a time, as one long row whose anchor, scale and origin repeat."""
+    """Short rows are read a `batch` at a time, as one long row whose anchor, scale and origin repeat."""
 
+    batch: int  # a power of two, up to TILE
     origin: Doubles
     steps: float  # per unit of distance
     shortcut: Floats2  # from raw float32 values: their origin, and their steps per unit; or empty
@@ -42,14 +40,13 @@ class Tiles(NamedTuple):
     """Of the first rows. The others are rounded again on each pass."""
 
     words: Ints3
-    outside: Longs  # for each tile, a bit for each row that may lie outside the ball
     filled: bool
 
 
 class Workbench(NamedTuple):
     point: Doubles  # as long as the grid's origin
     codes: Shorts2  # (row, feature)
-    in_order: Ints
+    places: Ints  # of the tile's rows among the codes
     tile: Ints2
 
 
@@ -87,28 +84,22 @@ def _snap_floats(rows: Rows, row: int, shortcut: Floats2, codes: Shorts) -> None
 
 
 @inline
-def fill_tile(batches: Rows, first: int, grid: Grid, bench: Workbench, tile: Ints2) -> int:
-    """Round the rows from `first` on. Returns a bit for each that may lie outside the ball."""
+def fill_tile(batches: Rows, first: int, grid: Grid, bench: Workbench, tile: Ints2) -> None:
+    """Round the rows from `first` on."""
     features, stop = bench.codes.shape[1], min(first + TILE, len(batches.raw))
-    batch = TILE if batches.features > features else 1
-    if len(grid.shortcut) and (len(batches.raw) - stop) * features >= FLOATS:
-        for row in range(first, stop, batch):
-            _snap_floats(batches, row, grid.shortcut, bench.codes[row - first])
-    else:
-        for row in range(first, stop, batch):
-            rows = shortened(batches, min(batch, stop - row) * features)
-            fetch_before(rows, row, bench.point, row + rows.ahead)
-            snap(bench.point, grid.origin, grid.steps, bench.codes[row - first])
-    gather_tile(bench.codes, bench.in_order, signed(0), len(tile), bench.tile)
-    return finish_tile(bench.tile, features, tile)
-
-
-@inline
-def finish_tile(draft: Ints2, features: int, tile: Ints2) -> int:
-    """Copy a tile but for what follows its last feature. Returns a bit for each row that may lie outside."""
-    norms = splat(np.float32(0), TILE)
-    for w in range(len(tile)):
-        x = load(draft, (w, 0), TILE) & (-1 if 2 * w + 1 < features else 0xFFFF)
-        store(tile, (w, 0), x)
-        norms += cast(dot(splat(np.int32(0), TILE), x, x, False), np.float32)
-    return bits(norms > (RADIUS * 0.99 - np.sqrt(features)) ** 2)
+    is_quick = len(grid.shortcut) and (len(batches.raw) - stop) * features >= FLOATS
+    # Memory idles while rows are transposed, unless that takes only a moment at a time.
+    for lane in range(0, TILE, NATIVE):
+        start = first + lane
+        for row in range(start, min(start + NATIVE, stop) if lane & grid.batch - 1 == 0 else 0, grid.batch):
+            codes = bench.codes[unsigned(bench.places[unsigned(row - first)])]
+            if is_quick:
+                _snap_floats(batches, row, grid.shortcut, codes)
+            else:
+                rows = shortened(batches, min(grid.batch, stop - row) * features)
+                fetch_before(rows, row, bench.point, row + rows.ahead)
+                snap(bench.point, grid.origin, grid.steps, codes)
+        for w in range(0, len(tile), NATIVE):
+            transpose(bench.codes, bench.places, lane, w, tile, lane)
+    if features % 2:  # the last word ends with the next row's first feature
+        store(tile, (len(tile) - 1, 0), load(tile, (len(tile) - 1, 0), TILE) & 0xFFFF)

@@ -22,6 +22,7 @@ from dkm.kernels.lanes import (
     splat,
     store,
     total,
+    unsigned,
 )
 from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, fetch_step, measure_run, shrinkage, square, weight
 
@@ -59,13 +60,18 @@ def _book(totals: Longs2, source: int, target: int, column: int, digits: Vector)
 
 
 @inline
+def _split(rest: Vector, rounder: Vector) -> tuple[Vector, Vector]:
+    """One limb's digits, and what is left."""
+    rounded = rest + rounder
+    return reinterpret(rounded, np.int64) - reinterpret(rounder, np.int64), rest - (rounded - rounder)
+
+
+@inline
 def _cut(rest: Vector, limb: int, f: int, source: int, target: int, ledger: Ledger, totals: Longs2) -> Vector:
     """Book one limb's digits, and return what is left."""
-    rounder = load(ledger.rounders, (limb, f), STEP)
-    rounded = rest + rounder
-    digits = reinterpret(rounded, np.int64) - reinterpret(rounder, np.int64)
+    digits, rest = _split(rest, load(ledger.rounders, (limb, f), STEP))
     _book(totals, source, target, limb * ledger.rounders.shape[1] + f, digits)
-    return rest - (rounded - rounder)
+    return rest
 
 
 @inline
@@ -97,6 +103,35 @@ def transfer(
                 store(scratch, f, _cut(load(scratch, f, STEP), limb, f, source, target, ledger, totals))
     digits = load(ledger.one, 0, TALLY) if mass == 1 else tally(mass, ledger.ruler)
     _book(totals, source, target, ledger.rounders.size, digits)
+
+
+@inline
+def transfer_together(
+    rows: Rows,
+    first: int,
+    lines: Ints,
+    count: int,
+    ahead: int,
+    source: int,
+    target: int,
+    ledger: Ledger,
+    totals: Longs2,
+) -> None:
+    """`transfer` for the first `count` listed rows, summed in registers. Asks memory for as many more.
+
+    Only for two limbs, and rows without weights or shrinkage.
+    """
+    width = ledger.rounders.shape[1]
+    for f in range(0, width, STEP):
+        high = low = splat(0, STEP)
+        for i in range(unsigned(count)):
+            upcoming = first + lines[min(i + unsigned(ahead), unsigned(len(lines) - 1))]
+            values = fetch_step(rows, first + lines[i], f, upcoming)
+            digits, rest = _split(values, load(ledger.rounders, (0, f), STEP))
+            high, low = high + digits, low + _split(rest, load(ledger.rounders, (1, f), STEP))[0]
+        _book(totals, source, target, f, high)
+        _book(totals, source, target, width + f, low)
+    _book(totals, source, target, 2 * width, load(ledger.one, 0, TALLY) * count)
 
 
 @kernel

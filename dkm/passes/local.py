@@ -65,7 +65,7 @@ class LocalPoints:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights
         raw, weights = values.view(np.uint8), weights.view()
         raw.flags.writeable = weights.flags.writeable = False  # to numba these are other types
-        ahead = 2048 // raw.shape[1] + 1
+        ahead = 6144 // raw.shape[1] + 1
         return Rows(
             raw, kind, self.features, values.itemsize, ahead, self.anchor, self.scale, self.angular, weights
         )

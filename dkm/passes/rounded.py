@@ -17,7 +17,7 @@ from dkm.passes.local import LocalPoints, cut, pad
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
-_SHORT_ROW = 40  # features
+_BATCH_VALUES = 640
 _WIDE_SWING = 3  # times the mean variance
 _NO_SHORTCUT = np.empty((0, 0), np.float32)
 Codes = tuple[np.ndarray, np.ndarray]
@@ -34,15 +34,15 @@ def _rows_to_keep(local: LocalPoints, values: np.ndarray, row_bytes: int, other_
 
 
 def _batch(local: LocalPoints) -> int:
-    return TILE if local.features <= _SHORT_ROW and not local.angular else 1
+    return 1 if local.angular else min(TILE, 1 << (_BATCH_VALUES // 2 // local.features).bit_length())
 
 
 def workbench(local: LocalPoints) -> snapping.Workbench:
     return snapping.Workbench(
         aligned(round_up(_batch(local) * local.features, STEP), np.float64),
         aligned((TILE + 2 * NATIVE, local.features), np.int16),  # the last rows are used past their ends
-        np.arange(TILE, dtype=np.int32),
-        aligned((round_up(local.width // 2, NATIVE), TILE), np.int32),
+        np.arange(TILE, dtype=np.int32) % max(_batch(local), NATIVE),
+        aligned((-(-local.features // 2), TILE), np.int32),
     )
 
 
@@ -65,9 +65,9 @@ class Tiled:
             "anchor": anchor,
             "scale": scale,
         }
-        self.grid, words = snapping.Grid(origin, steps, shortcut), -(-local.features // 2)
+        self.grid, words = snapping.Grid(_batch(local), origin, steps, shortcut), -(-local.features // 2)
         count = -(-_rows_to_keep(local, values, 4 * words, 0) // TILE)
-        self.kept = snapping.Tiles(aligned((count, words, TILE), np.int32), np.empty(count, np.int64), False)
+        self.kept = snapping.Tiles(aligned((count, words, TILE), np.int32), False)
 
     def batches(self, rows: Rows) -> Rows:
         return rows._replace(**self._batched)

@@ -45,7 +45,7 @@ class GridScreen:
         self._alike: set[int] = set()  # the first rows of blocks
         lines = slots // span if span > 1 else round_up(k, SUMS // snapping.TILE)
         # Long runs spread the wait for their first changed row, but threads should finish together.
-        run = max(4, min(2**17 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
+        run = max(4, min(2**20 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
         run *= snapping.TILE
         self._coded = (
             np.zeros((slots // PANEL, -(-local.features // 2), PANEL), np.int32),
@@ -58,6 +58,7 @@ class GridScreen:
             grid.GridScratch(
                 local.room(),
                 aligned((lines, snapping.TILE), np.int32),
+                aligned(snapping.TILE, np.int32),
                 aligned(snapping.TILE, np.int32),
                 aligned(run, np.int32),
                 aligned(run, np.int32),
