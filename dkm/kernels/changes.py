@@ -65,9 +65,8 @@ def _follow_by_move(
         request(rows, first + line)
     while len(changed):
         (source, target), count = _move(before, after, changed[0]), 1
-        while count < min(_TOGETHER, len(changed)) and _is_move(
-            before, after, changed[count], source, target
-        ):
+        most = min(_TOGETHER, len(changed))
+        while count < most and _is_move(before, after, changed[count], source, target):
             count += 1
         transfer_together(rows, first, changed, count, ahead, source, target, ledger, totals)
         changed = changed[count:]
@@ -86,12 +85,9 @@ def follow_labels(
 ) -> None:
     """Bring the totals, if any, up to date. `before` is empty on the first pass. `lines` is scratch."""
     changed = lines[: _list_changes(before, after, lines) if len(totals) else 0]
-    moves = len(totals) * (len(totals) - 1 if len(before) else 1)
-    if (
-        8 * moves <= rows.features
-        and len(ledger.rounders) == 2
-        and not (len(rows.weights) or rows.unit_length)
-    ):
+    moves = len(totals) * (len(totals) - 1 if len(before) else 1)  # ordering the rows takes a scan for each
+    is_usual = len(ledger.rounders) == 2 and not (len(rows.weights) or rows.unit_length)
+    if is_usual and 8 * moves <= rows.features:
         return _follow_by_move(rows, first, before, after, changed, ledger, totals)
     for i in range(len(changed)):
         (row, upcoming), (source, target) = walk(rows, first, changed, i), _move(before, after, changed[i])

@@ -10,19 +10,17 @@ from dkm.kernels.grid import (
     GridScratch,
     lanes_in_use,
     list_rivals,
-    nearest_of,
     screen_tile,
 )
 from dkm.kernels.lanes import Vector, cast, claims, lowest_bit, prefetch, store, total, unsigned
-from dkm.kernels.rows import STEP, Rows, read
+from dkm.kernels.rows import STEP, Rows, nearest_of, read
 from dkm.kernels.snapping import TILE, Grid, snapped
 
 
 @inline
 def _codes(columns: Rows, f: int, first: int, stop: int, grid: Grid) -> Vector:
     prefetch(columns.raw, (f + 2, first * columns.item_size))
-    # An odd last feature is paired with itself, at the scale 0.
-    values, at = read(columns.raw, (min(f, columns.features - 1), 0), columns.kind, first, stop), unsigned(f)
+    values, at = read(columns.raw, (f, 0), columns.kind, first, stop), unsigned(f)
     return snapped((values - columns.anchor[at]) * columns.scale[at] - grid.origin[at], grid.steps)
 
 
@@ -32,8 +30,10 @@ def _draft_tiles(columns: Rows, start: int, stop: int, grid: Grid, drafts: Ints3
     for w in range(drafts.shape[1]):
         for line in range(0, stop - start, STEP):
             low = _codes(columns, 2 * w, start + line, stop, grid)
-            high = _codes(columns, 2 * w + 1, start + line, stop, grid)
-            words = cast(low, np.int32) & 0xFFFF | cast(high, np.int32) * 0x10000
+            high = _codes(columns, min(2 * w + 1, columns.features - 1), start + line, stop, grid)
+            words = cast(low, np.int32) & 0xFFFF | cast(high, np.int32) * (
+                0x10000 * (2 * w + 1 < columns.features)
+            )
             store(drafts, (line // TILE, w, line % TILE), words)
 
 

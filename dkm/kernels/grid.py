@@ -38,7 +38,6 @@ from dkm.kernels.lanes import (
     minimum,
     minimum_of,
     multiply_add,
-    on_stack,
     prefetch,
     reinterpret,
     signed,
@@ -50,14 +49,14 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch, fetch_before, request, square
+from dkm.kernels.rows import STEP, Rows, fetch_before, nearest_of, request, square
 from dkm.kernels.snapping import RADIUS, TILE, Grid, Tiles, Workbench, fill_tile, snap
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
 
 NEVER = 2**31 - 1  # above every score
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
-_EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside, given up to 4,096 features
+_EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside the ball
 _MOST_ZOOM = 6  # so that a score and its margin still fit int32
 _AHEAD = 2048 // TILE  # words; a tile that came from farther ahead would leave the first cache again
 _AT_ONCE = SUMS // TILE  # centres
@@ -129,7 +128,7 @@ def code_grid_centres(
 
 @inline
 def _products(tile: Ints2, centres: GridCentres, first: int, arriving: bool) -> tuple[tuple, Vector]:
-    """The scores of a few centres, and the rows' norms. An `arriving` tile is still on its way from memory."""
+    """The scores of a few centres, and the rows' norms. An `arriving` tile is on its way from memory."""
     sums, norms = splat_each(centres.halves, first, _AT_ONCE, TILE), splat(np.int32(-_EDGE), TILE)
     panel, column = centres.panels[first // unsigned(PANEL)], first % unsigned(PANEL)
     for w in range(unsigned(len(tile))):
@@ -239,15 +238,6 @@ def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentr
     return len(centres.exact) if outside else count
 
 
-@inline
-def nearest_of(rivals: Ints, centres: Doubles2, point: Doubles) -> int:
-    least, label = np.inf, -1
-    for centre in rivals:
-        distance = square(point, centres, signed(centre))
-        label, least = centre if distance < least else label, min(least, distance)
-    return label
-
-
 @kernel
 def label_on_grid(
     rows: Rows,
@@ -297,26 +287,4 @@ def label_on_grid(
         own = labels[start:stop]
         before = own[:0] if fresh else own
         follow_labels(rows, start, before, found[: len(own)], scratch.changed, ledger, totals, scratch.point)
-        copy(found, own)
-
-
-@kernel
-def label_directly(
-    rows: Rows,
-    centres: Doubles2,
-    everyone: Ints,
-    labels: Ints,
-    fresh: bool,
-    ledger: Ledger,
-    totals: Longs2,
-    point: Doubles,
-) -> None:
-    """For so few rows that a screen would not pay."""
-    found, lines = on_stack(np.int32, RUN), on_stack(np.int32, RUN)
-    for first in range(0, len(labels), RUN):
-        own = labels[first : first + RUN]
-        for line in range(len(own)):
-            fetch(rows, first + line, point)
-            found[line] = nearest_of(everyone, centres, point)
-        follow_labels(rows, first, own[:0] if fresh else own, found[: len(own)], lines, ledger, totals, point)
         copy(found, own)

@@ -271,14 +271,12 @@ def transpose(e: Emitter, source: Any, rows: Any, first: Any, column: Any, targe
             )
     square = [square[(j & ~3) | (j & 1) << 1 | (j & 2) >> 1] for j in range(NATIVE)]
     lines = e.ir.extract_value(e.context.make_array(e.types[4])(e.context, e.ir, target).shape, 0)
+    left = e.ir.sub(lines, column)
     with ExitStack() as conditions:
         for j, line in enumerate(square):
-            conditions.enter_context(
-                e.ir.if_then(e.ir.icmp_signed("<", column.type(j), e.ir.sub(lines, column)))
-            )
-            e.ir.store(
-                line, e.ir.bitcast(at(4, target, e.ir.add(column, column.type(j)), lane), vector), align=1
-            )
+            conditions.enter_context(e.ir.if_then(e.ir.icmp_signed("<", column.type(j), left)))
+            place = at(4, target, e.ir.add(column, column.type(j)), lane)
+            e.ir.store(line, e.ir.bitcast(place, vector), align=1)
 
 
 @word(lambda element, count: element.instance_type[::1] if hasattr(count, "literal_value") else None)

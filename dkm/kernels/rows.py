@@ -40,6 +40,7 @@ class Rows(NamedTuple):
     ahead: int  # how many rows a sweep should ask for before it needs them
     anchor: Doubles
     scale: Doubles
+    plain: bool  # every anchor is 0 and every scale 1: long ones would crowd the first cache
     unit_length: bool
     weights: ReadDoubles  # empty if every row counts once
 
@@ -79,7 +80,7 @@ def fetch_step(rows: Rows, row: int, f: int, upcoming: int) -> Vector:
     """STEP features of a point, but for its `shrinkage`. Asks memory for those of an upcoming row."""
     values = read(rows.raw, (row, 0), rows.kind, f, rows.features)
     prefetch(rows.raw, (upcoming, f * rows.item_size))
-    return (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP)
+    return values if rows.plain else (values - load(rows.anchor, f, STEP)) * load(rows.scale, f, STEP)
 
 
 @inline
@@ -125,12 +126,14 @@ def fetch(rows: Rows, row: int, point: Doubles) -> None:
 
 @inline
 def shortened(r: Rows, features: int) -> Rows:
-    return Rows(r.raw, r.kind, features, r.item_size, r.ahead, r.anchor, r.scale, r.unit_length, r.weights)
+    return Rows(
+        r.raw, r.kind, features, r.item_size, r.ahead, r.anchor, r.scale, r.plain, r.unit_length, r.weights
+    )
 
 
 @inline
 def request(rows: Rows, row: int) -> None:
-    """Start to bring a row from memory, for a fetch soon after. The processor continues a long one."""
+    """Start to bring a row from memory, for a fetch soon after. The processor drops longer bursts."""
     offset = min(len(rows.anchor) * rows.item_size, 2048) - 1
     while offset > 0:
         prefetch(rows.raw, (row, offset))
@@ -172,6 +175,15 @@ def square(point: Doubles, centres: Doubles2, centre: int) -> float:
         squares += difference * difference
         f += STEP
     return total(squares)
+
+
+@inline
+def nearest_of(rivals: Ints, centres: Doubles2, point: Doubles) -> int:
+    least, label = np.inf, -1
+    for centre in rivals:
+        distance = square(point, centres, signed(centre))
+        label, least = centre if distance < least else label, min(least, distance)
+    return label
 
 
 @inline

@@ -117,7 +117,7 @@ def transfer_together(
     ledger: Ledger,
     totals: Longs2,
 ) -> None:
-    """`transfer` for the first `count` listed rows, summed in registers. Asks memory for as many more.
+    """`transfer` for the first `count` listed rows, summed in registers. Asks memory for those `ahead`.
 
     Only for two limbs, and rows without weights or shrinkage.
     """

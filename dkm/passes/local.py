@@ -14,6 +14,7 @@ from dkm.shard import ROW_TYPES, Shard, row_type
 
 NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)
 _PIECE_BYTES = 1 << 22
+_AHEAD_BYTES = 6144  # about what one core can have on its way from memory
 
 
 def pad(points: np.ndarray) -> np.ndarray:
@@ -58,6 +59,7 @@ class LocalPoints:
         self.rows, self.features = shard.rows, shard.features
         self.anchor, self.scale = pad(anchor), pad(scale)
         self.width = len(self.anchor)
+        self.plain = not (np.count_nonzero(self.anchor.view(np.int64)) or np.count_nonzero(scale != 1))
         self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
 
@@ -65,10 +67,8 @@ class LocalPoints:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights
         raw, weights = values.view(np.uint8), weights.view()
         raw.flags.writeable = weights.flags.writeable = False  # to numba these are other types
-        ahead = 6144 // raw.shape[1] + 1
-        return Rows(
-            raw, kind, self.features, values.itemsize, ahead, self.anchor, self.scale, self.angular, weights
-        )
+        ahead, frame = _AHEAD_BYTES // raw.shape[1] + 1, (self.anchor, self.scale, self.plain, self.angular)
+        return Rows(raw, kind, self.features, values.itemsize, ahead, *frame, weights)
 
     def blocks(self) -> Iterable[tuple[slice, Rows]]:
         views = ((block.span, self.view(block.values, block.weights)) for block in self.shard.blocks())

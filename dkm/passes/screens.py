@@ -1,8 +1,8 @@
-"""The two ways to label a block fast. Both give the labels of plain float64."""
+"""The ways to label a block. All give the labels of plain float64."""
 
 import numpy as np
 
-from dkm.kernels import bounds, floors, grid, groups, snapping, team
+from dkm.kernels import bounds, direct, floors, grid, groups, snapping, team
 from dkm.kernels.groups import TILE
 from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
 from dkm.kernels.rows import STEP, Rows
@@ -18,7 +18,8 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 
 class NoScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
-        self._everyone, self.scratch = np.arange(len(centres), dtype=np.int32), [local.room()]
+        self._everyone = np.arange(len(centres), dtype=np.int32)
+        self.scratch = [aligned((2, local.width), np.float64) for _ in range(threads)]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._centres, self._fresh = centres, fresh
@@ -26,8 +27,8 @@ class NoScreen:
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
-        ((totals, point),) = workers
-        grid.label_directly(rows, self._centres, self._everyone, labels, self._fresh, ledger, totals, point)
+        shared = rows, self._centres, self._everyone, labels, self._fresh, ledger
+        team.run(direct.label_directly, shared, workers)
 
 
 def _span(k: int, features: int) -> int:
@@ -222,6 +223,8 @@ def choose_screen(
     local: LocalPoints, centres: np.ndarray, threads: int
 ) -> NoScreen | GridScreen | GroupScreen:
     once = local.shard.resident and not local.shard.spare
+    if once and len(centres) == 2 and local.features >= 32 and local.plain and not local.angular:
+        return NoScreen(local, centres, threads)  # one product a row keeps up with memory
     screen = screen_for(local.rows, local.features, len(centres), once)
     if screen is GridScreen and isinstance(local.rounded, Lines):
         screen = GroupScreen

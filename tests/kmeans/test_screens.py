@@ -16,7 +16,7 @@ from dkm.passes.local import LocalPoints, as_rows, pad
 from dkm.passes.points import Points
 from dkm.shard import ROW_TYPES, ArrayShard
 
-SCREENS = [screens.GridScreen, screens.GroupScreen]
+SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen]
 KINDS = ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
 
 
@@ -65,7 +65,7 @@ def awkward(kind, random, count, features):
     kind=st.sampled_from(KINDS),
     count=st.integers(1, 700),
     features=st.sampled_from([1, 2, 3, 8, 17, 40, 131]),
-    k=st.sampled_from([1, 2, 7, 8, 33, 100, 171, 600]),
+    k=st.sampled_from([1, 2, 3, 4, 7, 8, 33, 100, 171, 600]),
     seed=st.integers(0, 1000),
 )
 def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, k, seed):
@@ -132,6 +132,40 @@ def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset
 
 @settings(max_examples=150)
 @given(
+    features=st.sampled_from([1, 5, 32, 301]),
+    offset=st.sampled_from([0, 1, 1e4, 1e9]),
+    aside=st.sampled_from([1, 1e4, 1e8]),
+    unit=st.sampled_from([1e-160, 1e-150, 1, 1e140]),
+    seed=st.integers(0, 1000),
+)
+def test_rows_on_the_plane_between_two_centres(features, offset, aside, unit, seed):
+    random = np.random.default_rng(seed)
+    (a, b), rows = offset + random.normal(size=(2, features)), aside * random.normal(size=(600, features))
+    normal, heights = (
+        (a - b) / np.linalg.norm(a - b),
+        random.normal(size=600) * 10 ** random.uniform(-17, 1, 600),
+    )
+    rows, centres = (
+        unit * (rows + (a + b) / 2 + np.outer(heights - rows @ normal, normal)),
+        pad(unit * np.array([a, b])),
+    )
+    local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assign, "choose_screen", screens.NoScreen)
+        np.testing.assert_array_equal(assign.nearest(local, centres), brute_force(rows, centres))
+
+
+@pytest.mark.parametrize("features", [1, 11, 20, 21, 81, 160, 161, 321, 700])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_rows_are_rounded_in_batches_of_any_length(features, dtype, monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screens.GridScreen)
+    rows = mixture(64 * 5 + 37, features, 3, apart=0.1).astype(dtype)
+    rows[[0, 63, 200, -1]] *= 1000  # beyond the grid, and beside rows within it
+    check_some_steps(Points.of(ArrayShard(rows, spare=2), Comm(), "none", "euclidean", 1), rows, rows[1:4])
+
+
+@settings(max_examples=150)
+@given(
     kind=st.sampled_from(KINDS),
     dtype=st.sampled_from(ROW_TYPES),
     count=st.sampled_from([1, 7, 64, 333, 4099]),
@@ -188,7 +222,7 @@ def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
 
 
 @pytest.mark.parametrize("screen", SCREENS)
-@pytest.mark.parametrize("k", [1, 21, 50, 203])
+@pytest.mark.parametrize("k", [1, 2, 21, 50, 203])
 def test_only_rows_that_are_not_finite_get_no_label(screen, k, monkeypatch):
     monkeypatch.setattr(assign, "choose_screen", screen)
     rows = mixture(300, 20, 4)
