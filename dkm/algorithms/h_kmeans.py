@@ -30,9 +30,7 @@ def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:
     while len(history) < params.max_iter and history[-1:] != [0]:
         journal.keep(stage, centres=centres, rows=rows, history=np.array(history))
         journal.tick("iterating", len(history), params.max_iter)
-        means = trimming.means(assignment, centres)
-        gaps = np.where(rows < 0, np.inf, squares_between(means, centres))
-        central = trimming.central_rows(assignment.labels, means, gaps)
+        central = trimming.central_rows(trimming.means(assignment, centres))
         if central.min() < 0 and not params.as_published:  # a cluster is empty
             farthest = trimming.farthest_kept_row()
             central[central.argmin()] = -1 if farthest in central else farthest

@@ -61,7 +61,7 @@ def label_columns(
         _draft_tiles(columns, start, stop, grid, drafts)
         for line in range(0, stop - start, TILE):
             tile = drafts[line // TILE]
-            doubtful = screen_tile(tile, centres, blur, scratch, found[line:])
+            doubtful = screen_tile(tile, centres, blur, scratch, found[line:])[0]
             doubtful &= lanes_in_use(stop - start - line)
             while doubtful:
                 lane = lowest_bit(doubtful)

@@ -25,6 +25,7 @@ from dkm.kernels.build import (
     kernel,
 )
 from dkm.kernels.changes import copy, follow_labels
+from dkm.kernels.keys import key_of, keys_of
 from dkm.kernels.lanes import (
     Vector,
     bits,
@@ -89,6 +90,7 @@ class GridScratch(NamedTuple):
     limits: Ints  # by row of the tile: the score under which a centre has a chance
     norms: Ints  # likewise
     found: Ints  # the labels of a run of rows
+    keys: Ints  # likewise
     changed: Ints
     agenda: Ints
     bench: Workbench
@@ -175,14 +177,13 @@ def _within(tile: Ints2, lane: int, centres: GridCentres, first: int, limit: np.
 
 
 @inline
-def _margin(best: Vector, norms: Vector, blur: Blur) -> Vector:
+def _margin(half_square: Vector, blur: Blur) -> Vector:
     """How far above the best score that of the nearest centre can lie.
 
     With r the distance to the best, the centres' rounding adds up to 2r times its length. The row's adds its
     length times the distance between the two centres, which is at most their diameter, and about 2r.
     """
     zoom, error = 1 << blur.zoom, blur.of_row + blur.of_centre
-    half_square = maximum(cast((best >> blur.zoom) + (norms >> 1), np.float32) + 2, 0)  # shifts lose under 2
     squared = half_square * (8 * (zoom * error) ** 2)
     loose = reinterpret((reinterpret(squared, np.int32) >> 1) + _HALF_OF_ONE, np.float32)
     huddled = multiply_add(loose, blur.of_centre / error, zoom * blur.of_row * blur.diameter)
@@ -190,11 +191,17 @@ def _margin(best: Vector, norms: Vector, blur: Blur) -> Vector:
 
 
 @inline
-def screen_tile(tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints) -> int:
-    """Score a tile, and write the likely labels. Returns a bit for each row whose label is not certain."""
+def screen_tile(
+    tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints
+) -> tuple[int, Vector]:
+    """Score a tile, and write the likely labels.
+
+    Returns a bit for each row whose label is not certain, and for the others about half the square to it.
+    """
     scores = scratch.scores
     best, norms = _score(tile, centres, scores)
-    limit = best + _margin(best, norms, blur)
+    half_square = maximum(cast((best >> blur.zoom) + (norms >> 1), np.float32) + 2, 0)  # shifts lose under 2
+    limit = best + _margin(half_square, blur)
     marks = splat(np.float32(-len(scores)), TILE)
     for line in range(unsigned(len(scores))):
         marks = where(load(scores, (line, 0), TILE) < limit, marks + centres.marks[line], marks)
@@ -207,7 +214,7 @@ def screen_tile(tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScra
         close = _within(tile, lane, centres, first, scratch.limits[lane])
         found[lane] = label = first + lowest_bit(close | 1 << centres.span - 1)
         doubtful |= ((close & close - 1 != 0) | centres.moved[unsigned(label)]) << lane
-    return doubtful
+    return doubtful, half_square
 
 
 @inline
@@ -247,13 +254,17 @@ def label_on_grid(
     centres: GridCentres,
     blur: Blur,
     labels: Ints,
+    keys: Ints,
     fresh: bool,
     ledger: Ledger,
     totals: Longs2,
     scratch: GridScratch,
     turn: Longs,
 ) -> None:
-    """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
+    """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label.
+
+    If there is room for `keys`, each row gets that of a rough square to its centre.
+    """
     agenda, found = scratch.agenda, scratch.found
     for start, stop in claims(turn, len(labels), len(scratch.changed)):
         end = 0
@@ -265,7 +276,13 @@ def label_on_grid(
                 fill_tile(batches, first, grid, scratch.bench, tile)
             for lane in range(0, TILE, 16):
                 prefetch(labels, first + lane)
-            doubtful = screen_tile(tile, centres, blur, scratch, found[first - start :])
+                if len(keys):
+                    prefetch(keys, first + lane)
+            doubtful, half_square = screen_tile(tile, centres, blur, scratch, found[first - start :])
+            if len(keys):
+                store(
+                    scratch.keys, first - start, keys_of(cast(half_square, np.float64) * (2 / grid.steps**2))
+                )
             # Rows that need their raw values wait on an agenda while memory delivers them.
             doubtful &= lanes_in_use(stop - first)
             while doubtful:
@@ -283,8 +300,11 @@ def label_on_grid(
                         rows, start + line, scratch.point, start + (agenda[item] if item < end else line)
                     )
                     found[line] = nearest_of(rivals, centres.exact, scratch.point)
+                    if len(keys):
+                        scratch.keys[line] = key_of(square(scratch.point, centres.exact, signed(found[line])))
                 end = 0
         own = labels[start:stop]
         before = own[:0] if fresh else own
         follow_labels(rows, start, before, found[: len(own)], scratch.changed, ledger, totals, scratch.point)
         copy(found, own)
+        copy(scratch.keys, keys[start:stop])

@@ -144,7 +144,7 @@ def request(rows: Rows, row: int) -> None:
 @inline
 def walk(rows: Rows, first: int, lines: Ints, i: int) -> tuple[int, int]:
     """Along a list of rows, counted from `first`: the i-th, and the upcoming one to ask memory for."""
-    ahead = min(rows.ahead + 1, 24)
+    ahead = min(rows.ahead + 1, 48)
     if i == 0:
         for line in lines[:ahead]:
             request(rows, first + line)

@@ -1,131 +1,199 @@
-"""Setting the farthest rows aside, and finding the most central of the rest."""
+"""Setting the farthest rows aside, and finding the most central of the rest.
+
+Each row has a key for the square to its centre, which may be rough. Only rows that it leaves in doubt are read.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
-from dkm.kernels.lanes import bits, claims, load, lowest_bit, signed, truth, unsigned
+from dkm.kernels.build import Doubles, Doubles2, Ints, Ints2, Longs, Longs2, apart, inline, kernel
+from dkm.kernels.keys import code_of, key_of
+from dkm.kernels.lanes import (
+    bits,
+    claims,
+    load,
+    lowest_bit,
+    on_stack,
+    prefetch,
+    signed,
+    splat,
+    total,
+    truth,
+    unsigned,
+    where,
+)
 from dkm.kernels.rows import RUN, Rows, fetch_listed, measure_run, square, walk, weight
 from dkm.kernels.totals import Ledger, transfer
 
 BINS = 2048
-_SCAN = 32
+OUTLIER = 2**31 - 1  # a key above all others
+_SCAN, _AHEAD = 64, 1024  # keys
+
+
+class Sketch(NamedTuple):
+    keys: Ints
+    labels: Ints
+    centres: Doubles2
+    blur: float  # how far the root of a key's value may lie from the row's distance, but for the millionth
+
+
+@apart
+def _between(keys: Ints, labels: Ints, low: int, high: int, found: Ints) -> tuple[int, int]:
+    """List the keys from low to high, and ask memory for their labels. Returns their count, and that above."""
+    count, whole, above = unsigned(0), len(keys) - len(keys) % _SCAN, splat(np.int32(0), _SCAN)
+    for start in range(0, whole, _SCAN):
+        for lane in range(0, _SCAN, 16):
+            prefetch(keys, start + lane + _AHEAD)
+        lanes = load(keys, start, _SCAN)
+        inside, above = bits((lanes >= low) & (lanes <= high)), where(lanes > high, above + 1, above)
+        while inside:
+            found[count] = line = start + lowest_bit(inside)
+            prefetch(labels, unsigned(line))
+            count, inside = count + unsigned(1), inside & (inside - 1)
+    beyond = signed(total(above))
+    for line in range(whole, len(keys)):
+        found[count] = line
+        count, beyond = count + unsigned(low <= keys[line] <= high), beyond + (keys[line] > high)
+    return signed(count), beyond
 
 
 @inline
-def _between(values: np.ndarray, first: int, last: int, low: float, high: float, found: Ints) -> int:
-    """List the rows from first to last whose values lie from low to high, and return their number."""
-    count, whole = 0, last - (last - first) % _SCAN
-    for start in range(first, whole, _SCAN):
-        lanes = load(values, start, _SCAN)
-        inside = bits((lanes >= low) & (lanes <= high))
-        while inside:
-            found[count] = start - first + lowest_bit(inside)
-            count, inside = count + 1, inside & (inside - 1)
-    for row in range(whole, last):
-        if low <= values[row] <= high:
-            found[count] = row - first
-            count += 1
-    return count
+def _measure(rows: Rows, first: int, lines: Ints, i: int, sketch: Sketch, point: Doubles) -> int:
+    row = fetch_listed(rows, first, lines, i, point)
+    return code_of(square(point, sketch.centres, signed(sketch.labels[unsigned(row)])))
 
 
 @kernel
-def find_own_squares(
-    rows: Rows, centres: Doubles2, labels: Ints, squares: Doubles, point: Doubles, turn: Longs
-) -> None:
-    for first, last in claims(turn, len(labels), RUN):
-        measure_run(rows, first, centres, labels[first:last], squares[first:last], point)
+def find_keys(rows: Rows, sketch: Sketch, point: Doubles, turn: Longs) -> None:
+    squares = on_stack(np.float64, RUN)
+    for first, last in claims(turn, len(sketch.keys), RUN):
+        keys = sketch.keys[first:last]
+        measure_run(rows, first, sketch.centres, sketch.labels[first:last], squares[: len(keys)], point)
+        for line in range(len(keys)):
+            keys[line] = key_of(squares[line])
 
 
 @kernel
 def fill_bins(
-    codes: Longs,
-    weights: ReadDoubles,
+    rows: Rows,
+    sketch: Sketch,
+    doubt: Longs,
+    measure: bool,
     unit: float,
     low: int,
-    high: int,
     shift: int,
     bins: Longs2,
+    point: Doubles,
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For codes from low to high, in bins 2^shift wide: the weight in units, the least, the greatest.
+    """For codes from `low` on, in bins 2^shift wide: the weight in units, the least, the greatest.
 
-    The last bin takes all that lie beyond.
+    They are those of the keys from doubt[0] to doubt[1], or of their rows' squares. One more bin takes the rest.
     """
-    for first, last in claims(turn, len(codes), len(found)):
-        for i in range(_between(codes, first, last, low, high, found)):
-            row = first + found[i]
-            code, tickets = codes[row], int((weights[row] if len(weights) else 1.0) * unit)
-            if tickets:
-                place = min((code - low) >> shift, BINS - 1)
+    for first, last in claims(turn, len(sketch.keys), len(found)):
+        keys = sketch.keys[first:last]
+        count, beyond = _between(keys, sketch.labels[first:] if measure else keys, doubt[0], doubt[1], found)
+        bins[BINS, 0] += 0 if len(rows.weights) else beyond * int(unit)
+        for line in range(len(keys) if len(rows.weights) else 0):
+            bins[BINS, 0] += (keys[line] > doubt[1]) * int(weight(rows, first + line) * unit)
+        for i in range(count):
+            code = signed(keys[unsigned(found[i])]) << 32
+            if measure:
+                code = _measure(rows, first, found[:count], i, sketch, point)
+            tickets = int(weight(rows, first + found[i]) * unit)
+            if tickets and code >= low:
+                place = unsigned(min((code - low) >> shift, BINS))
                 bins[place, 0] += tickets
                 bins[place, 1], bins[place, 2] = min(bins[place, 1], code), max(bins[place, 2], code)
 
 
 @kernel
-def add_far_points(
+def set_aside(
     rows: Rows,
-    labels: Ints,
-    squares: Doubles,
-    nearest_outlier: float,
+    sketch: Sketch,
+    doubt: Longs,
+    cutoff: int,
     ledger: Ledger,
     totals: Longs2,
     point: Doubles,
     found: Ints,
     turn: Longs,
 ) -> None:
-    for first, last in claims(turn, len(labels), len(found)):
-        far = found[: _between(squares, first, last, nearest_outlier, np.inf, found)]
+    """Total the rows whose squares have codes above the cutoff, and give them the key OUTLIER."""
+    for first, last in claims(turn, len(sketch.keys), len(found)):
+        keys, labels = sketch.keys[first:last], sketch.labels[first:last]
+        far = found[: _between(keys, labels, doubt[0], signed(OUTLIER), found)[0]]
         for i in range(len(far)):
-            row, upcoming = walk(rows, first, far, i)
-            mass, label = weight(rows, row), signed(labels[row])
-            transfer(rows, row, upcoming, mass, signed(-1), label, ledger, totals, point, truth(False))
+            (row, upcoming), line = walk(rows, first, far, i), unsigned(far[i])
+            if keys[line] > doubt[1] or _measure(rows, first, far, i, sketch, point) > cutoff:
+                keys[line], mass, label = OUTLIER, weight(rows, row), signed(labels[line])
+                transfer(rows, row, upcoming, mass, signed(-1), label, ledger, totals, point, truth(False))
 
 
 class Chase(NamedTuple):
-    """Which rows may be the nearest to their cluster's mean."""
-
     means: Doubles2
-    reaches: Doubles  # squared, from the centre
+    gaps: Doubles  # from each mean to its centre
     travelled: Doubles  # by each mean, in all
-    limits: Doubles  # of a row's `floor`
+
+
+class Leaders(NamedTuple):
+    """For each cluster, the member nearest its mean so far, and what a row needs to beat it."""
+
+    squares: Doubles
+    numbers: Longs
+    limits: Ints2  # the least and the greatest key, and the greatest of a floor
+
+
+@inline
+def _lead(leaders: Leaders, label: int, distance: float, chase: Chase, blur: float) -> None:
+    """A nearer row lies within this distance of the gap from the centre. Margins cover rounding and underflow."""
+    gap, width = chase.gaps[label], distance + 1e-5 * (distance + chase.gaps[label]) + blur + 1e-150
+    leaders.limits[label, 0] = key_of(max(gap - width, 0) ** 2)
+    leaders.limits[label, 1] = key_of((gap + width) ** 2)
+    leaders.limits[label, 2] = key_of((chase.travelled[label] + distance) * (1 + 1e-9) + 1e-150)
+
+
+@apart
+def _contenders(keys: Ints, labels: Ints, past: Ints2, limits: Ints2, found: Ints) -> int:
+    low, high, count = signed(OUTLIER), 0, unsigned(0)
+    for own in limits:
+        low, high = min(low, own[0]), max(high, own[1])
+    for listed in found[: _between(keys, labels, low, high, found)[0]]:
+        line, found[count] = unsigned(listed), listed
+        own = limits[unsigned(labels[line])]
+        in_ring = (own[0] <= keys[line]) & (keys[line] <= own[1])
+        before = past[line * unsigned(in_ring)]  # no branch to mispredict, and no needless wait for memory
+        count += unsigned(in_ring & ((before[0] != labels[line]) | (before[1] <= own[2])))
+    return signed(count)
 
 
 @kernel
 def find_central_rows(
     rows: Rows,
     first_number: int,
-    labels: Ints,
-    squares: Doubles,
-    owners: Ints,
-    floors: Doubles,
+    sketch: Sketch,
+    past: Ints2,
     chase: Chase,
-    least: Doubles,
-    numbers: Longs,
+    leaders: Leaders,
     point: Doubles,
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For each cluster, the first member nearest its mean, of those with weight and a square in its reach.
+    """For each cluster, the first member nearest its mean, of those that have weight and are no outliers.
 
-    A row's floor is its last measured distance from the mean of its owner, plus what that had travelled.
+    A row's `past` is its label when it was last measured, and the key of its floor: its distance from the
+    mean then, plus what that had travelled.
     """
-    widest = 0.0
-    for reach in chase.reaches:
-        widest = max(widest, reach)
+    labels = sketch.labels
     for first, last in claims(turn, len(labels), len(found)):
-        count = 0
-        for i in range(_between(squares, first, last, 0.0, widest, found)):
-            row, found[unsigned(count)] = unsigned(first + found[i]), found[i]
-            label = unsigned(labels[row])
-            is_open = (owners[row] != labels[row]) | (floors[row] <= chase.limits[label])
-            count += (squares[row] <= chase.reaches[label]) & is_open
+        count = _contenders(sketch.keys[first:last], labels[first:], past[first:], leaders.limits, found)
         for i in range(count):
-            row = fetch_listed(rows, first, found[:count], i, point)
-            owners[row] = label = labels[row]
+            row = unsigned(fetch_listed(rows, first, found[:count], i, point))
+            past[row, 0] = label = labels[row]
             distance = square(point, chase.means, signed(label))
-            floors[row] = np.sqrt(distance) + chase.travelled[label]
-            if distance < least[label] and weight(rows, row) > 0:
-                least[label], numbers[label] = distance, first_number + row
+            past[row, 1] = key_of(np.sqrt(distance) + chase.travelled[label])
+            if distance < leaders.squares[label] and weight(rows, row) > 0:
+                leaders.squares[label], leaders.numbers[label] = distance, first_number + signed(row)
+                _lead(leaders, signed(label), np.sqrt(distance), chase, sketch.blur)

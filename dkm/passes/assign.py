@@ -5,8 +5,8 @@ import numpy as np
 from dkm.kernels import team
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
-from dkm.passes.local import LocalPoints, add_up
-from dkm.passes.screens import choose_screen
+from dkm.passes.local import NO_LABELS, LocalPoints, add_up
+from dkm.passes.screens import GridScreen, choose_screen
 
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)
@@ -50,6 +50,16 @@ class Assignment:
             self._screen.label(span, rows, self.labels[span], self._ledger, self._workers)
         self._last = centres, add_up(self._workers)
         return self._last[1]
+
+    def sketch(self, centres: np.ndarray, keys: np.ndarray) -> float | None:
+        """`update`, and write rough keys of the rows' squares. Returns their blur, or None if it wrote none."""
+        if not isinstance(self._screen, GridScreen) or (self._last and self._last[0] is centres):
+            self.update(centres)
+            return None
+        self._screen.keys, self._screen.blur = keys, 0.0
+        self.update(centres)
+        self._screen.keys = NO_LABELS
+        return self._screen.blur
 
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
-from dkm.passes.local import LocalPoints, values_of
+from dkm.passes.local import NO_LABELS, LocalPoints, values_of
 from dkm.passes.rounded import Lines, Tiled, workbench
 
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
@@ -44,6 +44,7 @@ class GridScreen:
         span = _span(k, local.features)
         slots = round_up(k, max(span, PANEL))
         self._alike: set[int] = set()  # the first rows of blocks
+        self.keys, self.blur = NO_LABELS, 0.0  # see Assignment.sketch
         lines = slots // span if span > 1 else round_up(k, SUMS // snapping.TILE)
         # Long runs spread the wait for their first changed row, but threads should finish together.
         run = max(4, min(2**20 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
@@ -63,6 +64,7 @@ class GridScreen:
                 aligned(snapping.TILE, np.int32),
                 aligned(run, np.int32),
                 aligned(run, np.int32),
+                aligned(run, np.int32),
                 np.empty(grid.AGENDA + snapping.TILE * (k + 3) + slots, np.int32),
                 workbench(local),
             )
@@ -76,8 +78,12 @@ class GridScreen:
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
         tiles = self._tiled(span, rows)
-        block = rows, tiles.batches(rows), tiles.grid, tiles.kept
-        team.run(grid.label_on_grid, (*block, *self.coded_for(tiles), labels, self._fresh, ledger), workers)
+        block, (centres, blur) = (rows, tiles.batches(rows), tiles.grid, tiles.kept), self.coded_for(tiles)
+        team.run(
+            grid.label_on_grid, (*block, centres, blur, labels, self.keys[span], self._fresh, ledger), workers
+        )
+        # Shifts cost a square up to 6, and so a distance under 3.
+        self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
     def coded_for(self, tiles: Tiled) -> tuple[grid.GridCentres, grid.Blur]:

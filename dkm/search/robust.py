@@ -14,9 +14,10 @@ from dkm.passes.assign import Assignment
 from dkm.passes.local import NO_LABELS, cut
 from dkm.passes.points import Points
 from dkm.search.breathing import search
+from dkm.search.cutoff import Cutoff
 from dkm.search.sampling import uniform_sample
 from dkm.search.starts import draw
-from dkm.search.trimming import Cutoff, Trimming
+from dkm.search.trimming import Trimming
 
 _LANDMARKS = 768
 _STEPS = 10
@@ -31,7 +32,8 @@ def robust_start(points: Points, k: int, trim: float, seed: int, journal: Journa
     sample, starts = sample.sample(values, weights), []
     for number, isolation in enumerate(_isolations(sample, k, trim, seed)):
         journal.tick("searching", number, 2)
-        kept = isolation <= Cutoff(sample, trim).of(isolation)
+        keys = (isolation.view(np.int64) >> 32).astype(np.int32)
+        kept = keys <= Cutoff(sample, trim).of_keys(keys)
         centres = search(sample.sample(values[kept], weights[kept]), k, seed, SILENT)
         starts.append(_settle(sample, centres, trim))
     return min(starts, key=lambda start: start[0])[1]
