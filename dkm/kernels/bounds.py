@@ -22,6 +22,7 @@ from dkm.kernels.build import (
     kernel,
 )
 from dkm.kernels.changes import copy, follow_labels
+from dkm.kernels.claims import claims
 from dkm.kernels.floors import (
     FACTS,
     FAR,
@@ -33,7 +34,6 @@ from dkm.kernels.floors import (
 from dkm.kernels.groups import DOWN, SLOT, TILE, UP, Groups, scan
 from dkm.kernels.lanes import (
     bits,
-    claims,
     dot,
     load,
     lowest_bit,

@@ -4,6 +4,7 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Ints, Ints3, Longs, inline, kernel
 from dkm.kernels.changes import copy
+from dkm.kernels.claims import claims
 from dkm.kernels.grid import (
     Blur,
     GridCentres,
@@ -12,7 +13,7 @@ from dkm.kernels.grid import (
     list_rivals,
     screen_tile,
 )
-from dkm.kernels.lanes import Vector, cast, claims, lowest_bit, prefetch, store, total, unsigned
+from dkm.kernels.lanes import Vector, cast, lowest_bit, prefetch, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, nearest_of, read
 from dkm.kernels.snapping import TILE, Grid, snapped
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Longs, Longs2, inline, kernel
 from dkm.kernels.chance import uniform
-from dkm.kernels.lanes import claims
+from dkm.kernels.claims import claims
 from dkm.kernels.rows import RUN, Rows, fetch, weight
 
 

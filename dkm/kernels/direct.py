@@ -7,7 +7,8 @@ import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, apart, inline, kernel
 from dkm.kernels.changes import copy, follow_labels
-from dkm.kernels.lanes import claims, load, on_stack, prefetch, splat, store, total
+from dkm.kernels.claims import claims
+from dkm.kernels.lanes import load, on_stack, prefetch, splat, store, total
 from dkm.kernels.rows import STEP, Rows, fetch, nearest_of, read
 from dkm.kernels.totals import Ledger
 

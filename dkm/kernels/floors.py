@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Floats, Floats2, Ints, Ints2, Longs, inline, kernel
+from dkm.kernels.claims import claims
 from dkm.kernels.lanes import (
     Vector,
     cast,
-    claims,
     highest,
     load,
     magnitude,

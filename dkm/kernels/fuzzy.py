@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Longs, Longs2, inline, kernel
+from dkm.kernels.claims import claims
 from dkm.kernels.lanes import (
     NATIVE,
     Vector,
     cast,
-    claims,
     floor,
     fused,
     load,

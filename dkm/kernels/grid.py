@@ -25,12 +25,12 @@ from dkm.kernels.build import (
     kernel,
 )
 from dkm.kernels.changes import copy, follow_labels
+from dkm.kernels.claims import claims
 from dkm.kernels.keys import key_of, keys_of
 from dkm.kernels.lanes import (
     Vector,
     bits,
     cast,
-    claims,
     dot,
     dot_each,
     load,

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl
-from numba.extending import lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
 from dkm.kernels.build import FEATURES
@@ -23,7 +21,6 @@ from dkm.kernels.emit import I32, Emitter, Lanes, attach, is_float, word
 NATIVE = 16 if "avx512bw" in FEATURES else 8  # 32-bit lanes in a register
 HAS_BYTE_DOT = "avx512vnni" in FEATURES if NATIVE == 16 else "avxvnni" in FEATURES
 
-_FEWEST_CLAIMS = 128  # of a pass, so that threads finish together
 Vector = Any  # a Lanes value, in annotations
 # numba compiles a step again for each literal and type of integer, and tests a signed index for wrapping.
 signed: Any = np.int64
@@ -292,43 +289,3 @@ def on_stack(e: Emitter, element: Any, count: Any) -> Any:
 @word(lambda array, index: types.void)
 def prefetch(e: Emitter, array: Any, index: Any) -> None:
     e.call("llvm.prefetch.p0", ir.VoidType(), e.address(array, index, ir.IntType(8)), I32(0), I32(3), I32(1))
-
-
-class _Claims(types.SimpleIteratorType):
-    def __init__(self) -> None:
-        super().__init__("Claims", types.UniTuple(types.int64, 2))
-
-
-@register_model(_Claims)
-class _ClaimsModel(models.StructModel):
-    def __init__(self, manager: Any, kind: _Claims) -> None:
-        pointers = [(name, types.CPointer(types.int64)) for name in ("turn", "next", "end")]
-        super().__init__(
-            manager, kind, [*pointers, *((name, types.int64) for name in ("count", "run", "claim"))]
-        )
-
-
-@word(lambda turn, count, run: _Claims())
-def claims(e: Emitter, turn: Any, count: Any, run: Any) -> Any:
-    """The (first, last) of each run below `count` that this thread takes from the shared counter turn[0].
-
-    Where runs are many it takes several in a row, as memory delivers a long stretch faster.
-    """
-    counter = e.context.make_array(e.types[0])(e.context, e.ir, turn).data
-    runs = e.ir.add(e.ir.sdiv(count, e.ir.mul(run, run.type(_FEWEST_CLAIMS))), run.type(1))
-    own = [cgutils.alloca_once_value(e.ir, run.type(0)) for _ in range(2)]
-    return cgutils.pack_struct(e.ir, (counter, *own, count, run, e.ir.mul(run, runs)))
-
-
-@lower_builtin("iternext", _Claims)
-@iternext_impl(RefType.UNTRACKED)
-def _next_run(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    counter, next_row, end, count, run, claim = cgutils.unpack_tuple(builder, args[0], 6)
-    with builder.if_then(builder.icmp_signed("==", builder.load(next_row), builder.load(end))):
-        builder.store(builder.atomic_rmw("add", counter, claim, "monotonic"), next_row)
-        builder.store(builder.add(builder.load(next_row), claim), end)
-    first = builder.load(next_row)
-    builder.store(last := builder.add(first, run), next_row)
-    result.set_valid(builder.icmp_signed("<", first, count))
-    last = builder.select(builder.icmp_signed("<", last, count), last, count)
-    result.yield_(cgutils.pack_array(builder, (first, last)))

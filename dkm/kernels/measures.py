@@ -3,7 +3,8 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Ints2, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import Vector, claims, load, magnitude, splat, sqrt, store, total
+from dkm.kernels.claims import claims
+from dkm.kernels.lanes import Vector, load, magnitude, splat, sqrt, store, total
 from dkm.kernels.rows import RUN, STEP, Rows, fetch, square, weight
 from dkm.kernels.totals import TALLY, credit, tally
 

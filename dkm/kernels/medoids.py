@@ -3,7 +3,8 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, kernel
-from dkm.kernels.lanes import claims, on_stack, signed, splat
+from dkm.kernels.claims import claims
+from dkm.kernels.lanes import on_stack, signed, splat
 from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, manhattan, measure_run, weight
 from dkm.kernels.totals import credit, tally
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
-from dkm.kernels.lanes import claims, load, on_stack, signed, splat, total, truth
+from dkm.kernels.claims import claims
+from dkm.kernels.lanes import load, on_stack, signed, splat, total, truth
 from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
 from dkm.kernels.totals import Ledger, transfer
 

@@ -8,10 +8,10 @@ from numba import from_dtype
 from numba.core import types
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, ReadBytes2, ReadDoubles, inline, kernel
+from dkm.kernels.claims import claims
 from dkm.kernels.emit import Emitter, Lanes, word
 from dkm.kernels.lanes import (
     Vector,
-    claims,
     load,
     magnitude,
     maximum,

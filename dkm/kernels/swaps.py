@@ -10,11 +10,11 @@ import numpy as np
 from numba.core import types
 
 from dkm.kernels.build import Doubles, Doubles2, Longs, inline, kernel
+from dkm.kernels.claims import claims
 from dkm.kernels.lanes import (
     NATIVE,
     Vector,
     bits,
-    claims,
     fused,
     load,
     lowest_bit,

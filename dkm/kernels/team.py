@@ -1,4 +1,4 @@
-"""The threads of one rank. Kernels claim their rows from a shared counter, so a slow thread delays nobody."""
+"""The threads of one rank."""
 
 import math
 import os
@@ -12,6 +12,7 @@ import numpy as np
 
 # Waking a thread takes about as long as this many cycles of work.
 CYCLES_PER_THREAD = 300_000
+TURN = 16  # words: the rows taken from a thread's share, its number, the count of threads, and padding
 _MOST_THREADS = 1024
 
 
@@ -34,9 +35,9 @@ def _quota() -> int:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _thread(process: int, number: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits no threads."""
-    return ThreadPoolExecutor(_MOST_THREADS, "dkm")
+    return ThreadPoolExecutor(1, "dkm")
 
 
 def worth(threads: int, cycles: float) -> int:
@@ -45,11 +46,14 @@ def worth(threads: int, cycles: float) -> int:
 
 
 def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> None:
-    """Call kernel(*shared, *own[thread], turn) on up to len(own) threads, which share the counter `turn`."""
-    turn = np.zeros(1, np.int64)
-    others = [_pool(os.getpid()).submit(kernel, *shared, *arguments, turn) for arguments in own[1:]]
+    """Call kernel(*shared, *own[thread], turn) on up to len(own) threads. See `claims` for `turn`."""
+    turns = np.zeros((len(own), TURN), np.int64)
+    turns[:, 2] = len(own)
+    for i in range(1, len(own)):
+        turns[i, 1] = i
+    others = [_thread(os.getpid(), i).submit(kernel, *shared, *own[i], turns[i]) for i in range(1, len(own))]
     try:
-        kernel(*shared, *own[0], turn)
+        kernel(*shared, *own[0], turns[0])
     finally:
         started = [other for other in others if not other.cancel()]
         failures = [other.exception() for other in started]
@@ -59,7 +63,7 @@ def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> N
 
 def share(function: Callable[..., object], parts: Sequence[tuple]) -> None:
     """Call function(*part) for each part, each on a thread. It should release the GIL."""
-    others = [_pool(os.getpid()).submit(function, *part) for part in parts[1:]]
+    others = [_thread(os.getpid(), i).submit(function, *parts[i]) for i in range(1, len(parts))]
     function(*parts[0])
     for other in others:
         other.result()

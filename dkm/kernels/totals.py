@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, ReadDoubles, inline, kernel
+from dkm.kernels.claims import claims
 from dkm.kernels.lanes import (
     Vector,
     cast,
-    claims,
     floor,
     fused,
     load,

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Doubles, Doubles2, Ints, Ints2, Longs, Longs2, apart, inline, kernel
+from dkm.kernels.claims import claims
 from dkm.kernels.keys import code_of, key_of
 from dkm.kernels.lanes import (
     bits,
-    claims,
     load,
     lowest_bit,
     on_stack,
@@ -194,6 +194,7 @@ def find_central_rows(
             past[row, 0] = label = labels[row]
             distance = square(point, chase.means, signed(label))
             past[row, 1] = key_of(np.sqrt(distance) + chase.travelled[label])
-            if distance < leaders.squares[label] and weight(rows, row) > 0:
-                leaders.squares[label], leaders.numbers[label] = distance, first_number + signed(row)
+            entry = distance, first_number + signed(row)
+            if entry < (leaders.squares[label], leaders.numbers[label]) and weight(rows, row) > 0:
+                leaders.squares[label], leaders.numbers[label] = entry
                 _lead(leaders, signed(label), np.sqrt(distance), chase, sketch.blur)
