@@ -106,16 +106,24 @@ def finds_all(model, truth):
 
 class Ticks(Journal):
     def __init__(self):
-        self.times = []
+        self.times = {0: time.perf_counter()}
 
     def tick(self, stage, done, limit=None):
-        self.times.append(time.perf_counter())
+        self.times.setdefault(done, time.perf_counter())
 
 
 def iteration_seconds(rows, start, algorithm):
+    """Of each of the first ten iterations, but for a fit's last."""
     points, ticks = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", cores()), Ticks()
-    fitting.fit(points, Params(len(start), algorithm, init=start, max_iter=8, tol=0), ticks)
-    return median(np.diff(ticks.times))
+    fitting.fit(points, Params(len(start), algorithm, init=start, max_iter=11, tol=0), ticks)
+    return np.diff(list(ticks.times.values()))
+
+
+def iterations_side_by_side(rows, start):
+    """Two lines of medians of five runs, for the same iterations: early ones move more rows and cost more."""
+    runs = [[iteration_seconds(rows, start, name) for name in ("h-kmeans", "lloyd")] for _ in range(5)]
+    common = min(map(len, runs[0]))
+    return np.median([[seconds[:common] for seconds in run] for run in runs], axis=0)
 
 
 def bench_h_kmeans(args):
@@ -137,13 +145,21 @@ def bench_h_kmeans(args):
             f"  {name}: every true centre on {found['h-kmeans']} seeds of 20 (lloyd: {found['lloyd']}); "
             f"{np.mean(marked):.1%} of the outliers marked"
         )
-    for count, features, k in [(2_000_000, 2, 15), (2_000_000, 16, 64), (500_000, 64, 20)]:
+    for count, features, k in [
+        (2_000_000, 2, 15),
+        (3_000_000, 5, 3),
+        (2_000_000, 16, 64),
+        (500_000, 64, 20),
+        (200_000, 300, 8),
+    ]:
         rows = mixture(count, features, k, np.float32)[0]
-        ours, lloyd = (iteration_seconds(rows, rows[:k], name) for name in ("h-kmeans", "lloyd"))
+        ours, lloyd = iterations_side_by_side(rows, rows[:k])
+        mean = ours[1:].mean()  # the first also rounds the rows
         short, long = (fastest(PeerKMeans(k, init=rows[:k], max_iter=n, tol=0).fit, rows) for n in (1, 6))
         print(
-            f"  an iteration on {count:,} x {features}, k = {k}: {1000 * ours:.1f} ms, "
-            f"{ours / lloyd:.1f}x dkm's lloyd, {5 * ours / (long - short):.2f}x scikit-learn's"
+            f"  iterations 2 to {len(ours)} on {count:,} x {features}, k = {k}: {1000 * mean:.1f} ms each, "
+            f"{mean / lloyd[1:].mean():.1f}x dkm's lloyd, {5 * mean / (long - short):.2f}x scikit-learn's; "
+            f"from the first, over lloyd's: {' '.join(f'{ratio:.1f}' for ratio in ours / lloyd)}"
         )
 
 

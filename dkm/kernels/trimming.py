@@ -121,14 +121,16 @@ def set_aside(
     found: Ints,
     turn: Longs,
 ) -> None:
-    """Total the rows whose squares have codes above the cutoff, and give them the key OUTLIER."""
+    """Total the rows whose squares have codes above the cutoff. Afterwards they alone have keys above the doubt."""
     for first, last in claims(turn, len(sketch.keys), len(found)):
         keys, labels = sketch.keys[first:last], sketch.labels[first:last]
         far = found[: _between(keys, labels, doubt[0], signed(OUTLIER), found)[0]]
         for i in range(len(far)):
             (row, upcoming), line = walk(rows, first, far, i), unsigned(far[i])
-            if keys[line] > doubt[1] or _measure(rows, first, far, i, sketch, point) > cutoff:
-                keys[line], mass, label = OUTLIER, weight(rows, row), signed(labels[line])
+            if keys[line] <= doubt[1] and _measure(rows, first, far, i, sketch, point) > cutoff:
+                keys[line] = OUTLIER
+            if keys[line] > doubt[1]:
+                mass, label = weight(rows, row), signed(labels[line])
                 transfer(rows, row, upcoming, mass, signed(-1), label, ledger, totals, point, truth(False))
 
 
@@ -151,7 +153,7 @@ def _lead(leaders: Leaders, label: int, distance: float, chase: Chase, blur: flo
     """A nearer row lies within this distance of the gap from the centre. Margins cover rounding and underflow."""
     gap, width = chase.gaps[label], distance + 1e-5 * (distance + chase.gaps[label]) + blur + 1e-150
     leaders.limits[label, 0] = key_of(max(gap - width, 0) ** 2)
-    leaders.limits[label, 1] = key_of((gap + width) ** 2)
+    leaders.limits[label, 1] = min(key_of((gap + width) ** 2), leaders.limits[label, 1])
     leaders.limits[label, 2] = key_of((chase.travelled[label] + distance) * (1 + 1e-9) + 1e-150)
 
 

@@ -21,6 +21,7 @@ class Trimming:
         self._cutoff = None if share is None else Cutoff(points, share)
         self._keys = points.local.shard.per_row(np.int32)
         self._sketch: Sketch  # of the last marking
+        self._edge = 0  # the greatest key of a row that is no outlier
         self._chase: Chase | None = None
 
     def means(self, assignment: Assignment, centres: np.ndarray) -> np.ndarray:
@@ -43,10 +44,11 @@ class Trimming:
         workers = [(team.aligned(shape, np.int64), *room) for room in rooms(local)]
         for span, rows in local.blocks():
             team.run(set_aside, (rows, part(sketch, span), doubt, cutoff, ledger), workers)
+        self._edge = int(doubt[1])
         return add_up(workers)
 
     def outliers(self, span: slice) -> np.ndarray:
-        return self._keys[span] == OUTLIER
+        return self._keys[span] > self._edge
 
     def central_rows(self, means: np.ndarray) -> np.ndarray:
         """The global number of the member nearest to each mean, outliers apart; -1 if there is none."""
@@ -54,7 +56,7 @@ class Trimming:
         if self._chase:
             travelled = self._chase.travelled + np.sqrt(squares_between(means, self._chase.means))
         self._chase = Chase(means, np.sqrt(squares_between(means, self._sketch.centres)), travelled)
-        start = np.full(k, np.inf), np.full(k, -1), np.full((k, 3), [0, OUTLIER - 1, OUTLIER], np.int32)
+        start = np.full(k, np.inf), np.full(k, -1), np.full((k, 3), [0, self._edge, OUTLIER], np.int32)
         workers = [(Leaders(*map(np.copy, start)), *room) for room in rooms(self._local)]
         for span, rows in self._local.blocks():
             own = part(self._sketch, span), self._past[span]
