@@ -8,6 +8,7 @@ FOLDER holds uci/ and sipu/; without it, the figures on those sets are left out.
 import argparse
 import time
 import warnings
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -132,6 +133,7 @@ def bench_h_kmeans(args):
     if args.data:
         rows, classes = (np.loadtxt(args.data / f"sipu/s1.{part}.gz") for part in ("data", "labels0"))
         sets["S1"] = rows, np.array([rows[classes == each].mean(axis=0) for each in np.unique(classes)])
+    spoilt = []
     for name, (clean, truth) in sets.items():
         found, marked = {"h-kmeans": 0, "lloyd": 0}, []
         for seed in range(20):
@@ -141,23 +143,25 @@ def bench_h_kmeans(args):
                 model = dkm.KMeans(len(truth), algorithm=algorithm, random_state=seed).fit(rows)
                 found[algorithm] += finds_all(model, truth)
             marked.append(model.outliers_[len(clean) :].mean())
+        spoilt.append((np.random.default_rng(0).permutation(rows), len(truth)))
         print(
             f"  {name}: every true centre on {found['h-kmeans']} seeds of 20 (lloyd: {found['lloyd']}); "
             f"{np.mean(marked):.1%} of the outliers marked"
         )
-    for count, features, k in [
+    shapes = [
         (2_000_000, 2, 15),
         (3_000_000, 5, 3),
         (2_000_000, 16, 64),
         (500_000, 64, 20),
         (200_000, 300, 8),
-    ]:
-        rows = mixture(count, features, k, np.float32)[0]
+    ]
+    for rows, k in chain(spoilt, ((mixture(*shape, np.float32)[0], shape[2]) for shape in shapes)):
+        count, features = rows.shape
         ours, lloyd = iterations_side_by_side(rows, rows[:k])
         mean = ours[1:].mean()  # the first also rounds the rows
         short, long = (fastest(PeerKMeans(k, init=rows[:k], max_iter=n, tol=0).fit, rows) for n in (1, 6))
         print(
-            f"  iterations 2 to {len(ours)} on {count:,} x {features}, k = {k}: {1000 * mean:.1f} ms each, "
+            f"  iterations 2 to {len(ours)} on {count:,} x {features}, k = {k}: {1000 * mean:.3g} ms each, "
             f"{mean / lloyd[1:].mean():.1f}x dkm's lloyd, {5 * mean / (long - short):.2f}x scikit-learn's; "
             f"from the first, over lloyd's: {' '.join(f'{ratio:.1f}' for ratio in ours / lloyd)}"
         )

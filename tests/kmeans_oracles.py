@@ -2,6 +2,8 @@
 
 import numpy as np
 
+KINDS = ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
+
 
 def squares(rows, centres):
     return ((np.asarray(rows, float)[:, None, :] - centres) ** 2).sum(axis=2)
@@ -62,3 +64,32 @@ def mixture(rows, features, k, apart=3.0, seed=0):
     random = np.random.default_rng(seed)
     centres = apart * random.normal(size=(k, features))
     return centres[np.arange(rows) * k // rows] + random.normal(size=(rows, features))
+
+
+def awkward(kind, random, count, features):
+    rows = random.normal(size=(count, features))
+    if kind == "ties":
+        return random.integers(3, size=(count, features)).astype(float)
+    if kind == "near ties":
+        return random.integers(3, size=(count, features)) + rows * 1e-13
+    if kind == "offset":
+        return rows + 1e12 * random.choice([-1, 1], size=(count, 1))
+    if kind == "outliers":
+        rows[:: count // 5 + 1] *= 10.0 ** random.integers(3, 100, size=(len(rows[:: count // 5 + 1]), 1))
+    if kind == "heavy tails":
+        return rows / random.normal(size=rows.shape)
+    if kind == "unlike columns":
+        return (
+            rows * 10.0 ** random.integers(-2, 1, size=features) * np.where(np.arange(features) == 20, 30, 1)
+        )
+    return rows * (1e-100 if kind == "tiny" else 1)
+
+
+def ordered_squares(differences):
+    """Added in eight running sums, which are then halved: the order that defines a label."""
+    sums = 0
+    for first in range(0, differences.shape[-1], 8):
+        sums = sums + differences[..., first : first + 8] ** 2
+    while sums.shape[-1] > 1:
+        sums = np.add(*np.split(sums, 2, axis=-1))
+    return sums[..., 0]

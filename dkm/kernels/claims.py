@@ -1,7 +1,7 @@
 """How the threads of a kernel divide its rows.
 
-Each has a share, the same on every pass, so that what it wrote is still in its own caches. It takes that a run
-at a time, and then helps with the others, so a slow thread delays nobody. Runs thus come in no fixed order.
+Each has a share, the same on every pass, so that what it wrote is still in its own caches. It takes that a
+run at a time, and then helps with the others, so a slow thread delays nobody. Runs come in no fixed order.
 """
 
 from typing import Any

@@ -196,6 +196,16 @@ def manhattan(point: Doubles, centres: Doubles2, centre: int) -> float:
 
 
 @inline
+def measure(rows: Rows, row: int, upcoming: int, centres: Doubles2, centre: int, scratch: Doubles) -> float:
+    """The `square` of a row's point, taken while memory delivers it."""
+    shrink, sums, f = shrinkage(rows, row, scratch), splat(0.0, STEP), 0
+    while f < rows.features:
+        difference = fetch_step(rows, row, f, upcoming) * shrink - load(centres, (centre, f), STEP)
+        sums, f = sums + difference * difference, f + STEP
+    return total(sums)
+
+
+@inline
 def measure_run(
     rows: Rows, first: int, centres: Doubles2, labels: Ints, squares: Doubles, point: Doubles
 ) -> None:
@@ -208,12 +218,7 @@ def measure_run(
     else:
         for i in range(len(squares)):
             row, label = first + i, labels[i] if len(labels) else 0
-            shrink, sums, f = shrinkage(rows, row, point), splat(0.0, STEP), 0
-            while f < rows.features:
-                difference = fetch_step(rows, row, f, row + rows.ahead) * shrink
-                difference -= load(centres, (label, f), STEP)
-                sums, f = sums + difference * difference, f + STEP
-            squares[i] = total(sums)
+            squares[i] = measure(rows, row, row + rows.ahead, centres, signed(label), point)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Setting the farthest rows aside, and finding the most central of the rest.
 
-Each row has a key for the square to its centre, which may be rough. Only rows that it leaves in doubt are read.
+Each row has a key for the square to its centre, which may be rough. Only rows left in doubt are read.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.rows import RUN, Rows, fetch_listed, measure_run, square, walk, weight
+from dkm.kernels.rows import RUN, Rows, measure, measure_run, walk, weight
 from dkm.kernels.totals import Ledger, transfer
 
 BINS = 2048
@@ -40,7 +40,7 @@ class Sketch(NamedTuple):
 
 @apart
 def _between(keys: Ints, labels: Ints, low: int, high: int, found: Ints) -> tuple[int, int]:
-    """List the keys from low to high, and ask memory for their labels. Returns their count, and that above."""
+    """List the keys from low to high, and ask memory for their labels. Counts them, and those above."""
     count, whole, above = unsigned(0), len(keys) - len(keys) % _SCAN, splat(np.int32(0), _SCAN)
     for start in range(0, whole, _SCAN):
         for lane in range(0, _SCAN, 16):
@@ -59,9 +59,10 @@ def _between(keys: Ints, labels: Ints, low: int, high: int, found: Ints) -> tupl
 
 
 @inline
-def _measure(rows: Rows, first: int, lines: Ints, i: int, sketch: Sketch, point: Doubles) -> int:
-    row = fetch_listed(rows, first, lines, i, point)
-    return code_of(square(point, sketch.centres, signed(sketch.labels[unsigned(row)])))
+def _code(rows: Rows, row: int, upcoming: int, sketch: Sketch, scratch: Doubles) -> int:
+    return code_of(
+        measure(rows, row, upcoming, sketch.centres, signed(sketch.labels[unsigned(row)]), scratch)
+    )
 
 
 @kernel
@@ -79,32 +80,35 @@ def fill_bins(
     rows: Rows,
     sketch: Sketch,
     doubt: Longs,
-    measure: bool,
+    exact: bool,
     unit: float,
     low: int,
+    high: int,
     shift: int,
     bins: Longs2,
     point: Doubles,
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For codes from `low` on, in bins 2^shift wide: the weight in units, the least, the greatest.
+    """For codes from low to high, in bins 2^shift wide: the weight in units, the least, the greatest.
 
-    They are those of the keys from doubt[0] to doubt[1], or of their rows' squares. One more bin takes the rest.
+    One more bin takes those above. The codes are the keys', or if `exact` those of the rows' squares. Only
+    keys from doubt[0] to doubt[1] can belong to that range.
     """
     for first, last in claims(turn, len(sketch.keys), len(found)):
         keys = sketch.keys[first:last]
-        count, beyond = _between(keys, sketch.labels[first:] if measure else keys, doubt[0], doubt[1], found)
+        count, beyond = _between(keys, sketch.labels[first:] if exact else keys, doubt[0], doubt[1], found)
         bins[BINS, 0] += 0 if len(rows.weights) else beyond * int(unit)
         for line in range(len(keys) if len(rows.weights) else 0):
             bins[BINS, 0] += (keys[line] > doubt[1]) * int(weight(rows, first + line) * unit)
         for i in range(count):
             code = signed(keys[unsigned(found[i])]) << 32
-            if measure:
-                code = _measure(rows, first, found[:count], i, sketch, point)
+            if exact:
+                row, upcoming = walk(rows, first, found[:count], i)
+                code = _code(rows, row, upcoming, sketch, point)
             tickets = int(weight(rows, first + found[i]) * unit)
             if tickets and code >= low:
-                place = unsigned(min((code - low) >> shift, BINS))
+                place = unsigned(BINS if code > high else (code - low) >> shift)
                 bins[place, 0] += tickets
                 bins[place, 1], bins[place, 2] = min(bins[place, 1], code), max(bins[place, 2], code)
 
@@ -121,13 +125,13 @@ def set_aside(
     found: Ints,
     turn: Longs,
 ) -> None:
-    """Total the rows whose squares have codes above the cutoff. Afterwards they alone have keys above the doubt."""
+    """Total the rows whose squares have codes above the cutoff, and leave only their keys above the doubt."""
     for first, last in claims(turn, len(sketch.keys), len(found)):
         keys, labels = sketch.keys[first:last], sketch.labels[first:last]
         far = found[: _between(keys, labels, doubt[0], signed(OUTLIER), found)[0]]
         for i in range(len(far)):
             (row, upcoming), line = walk(rows, first, far, i), unsigned(far[i])
-            if keys[line] <= doubt[1] and _measure(rows, first, far, i, sketch, point) > cutoff:
+            if keys[line] <= doubt[1] and _code(rows, row, upcoming, sketch, point) > cutoff:
                 keys[line] = OUTLIER
             if keys[line] > doubt[1]:
                 mass, label = weight(rows, row), signed(labels[line])
@@ -150,7 +154,7 @@ class Leaders(NamedTuple):
 
 @inline
 def _lead(leaders: Leaders, label: int, distance: float, chase: Chase, blur: float) -> None:
-    """A nearer row lies within this distance of the gap from the centre. Margins cover rounding and underflow."""
+    """A nearer row is as far from the centre as the mean is, within this distance and rounding."""
     gap, width = chase.gaps[label], distance + 1e-5 * (distance + chase.gaps[label]) + blur + 1e-150
     leaders.limits[label, 0] = key_of(max(gap - width, 0) ** 2)
     leaders.limits[label, 1] = min(key_of((gap + width) ** 2), leaders.limits[label, 1])
@@ -192,11 +196,11 @@ def find_central_rows(
     for first, last in claims(turn, len(labels), len(found)):
         count = _contenders(sketch.keys[first:last], labels[first:], past[first:], leaders.limits, found)
         for i in range(count):
-            row = unsigned(fetch_listed(rows, first, found[:count], i, point))
-            past[row, 0] = label = labels[row]
-            distance = square(point, chase.means, signed(label))
-            past[row, 1] = key_of(np.sqrt(distance) + chase.travelled[label])
-            entry = distance, first_number + signed(row)
+            row, upcoming = walk(rows, first, found[:count], i)
+            own, label = past[unsigned(row)], unsigned(labels[unsigned(row)])
+            distance = measure(rows, row, upcoming, chase.means, signed(label), point)
+            own[0], own[1] = label, key_of(np.sqrt(distance) + chase.travelled[label])
+            entry = distance, first_number + row
             if entry < (leaders.squares[label], leaders.numbers[label]) and weight(rows, row) > 0:
                 leaders.squares[label], leaders.numbers[label] = entry
                 _lead(leaders, signed(label), np.sqrt(distance), chase, sketch.blur)

@@ -52,7 +52,7 @@ class Assignment:
         return self._last[1]
 
     def sketch(self, centres: np.ndarray, keys: np.ndarray) -> float | None:
-        """`update`, and write rough keys of the rows' squares. Returns their blur, or None if it wrote none."""
+        """`update`, and write rough keys of the rows' squares. Returns their blur; None if it cannot."""
         if not isinstance(self._screen, GridScreen) or (self._last and self._last[0] is centres):
             self.update(centres)
             return None

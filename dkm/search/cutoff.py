@@ -1,6 +1,7 @@
 """The least value that at most a share of all weight exceeds, found exactly by narrowing histograms."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -13,20 +14,23 @@ from dkm.passes.points import Points
 INFINITE = 0x7FF << 52  # the greatest code
 _RUN = 4096  # rows that a thread claims at a time
 _NEAR, _OCTAVE = 1 << 48, 1 << 52  # codes
-_FEW = 1 << 42  # codes: so narrow a range holds few rows
+_FEW = 1 << 63  # over the count of rows: a range of codes that holds so few that all may be measured
 
 
 def part(sketch: Sketch, span: slice) -> Sketch:
-    return sketch._replace(keys=sketch.keys[span], labels=sketch.labels[span])
+    return Sketch(sketch.keys[span], sketch.labels[span], sketch.centres, sketch.blur)
 
 
-def rooms(local: LocalPoints) -> list[tuple[np.ndarray, np.ndarray]]:
-    return [(local.room(), np.empty(_RUN, np.int32)) for _ in range(local.sweep_threads())]
+def rooms(local: LocalPoints, cycles: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Scratch for the threads of a job that takes about this many cycles a row."""
+    run = min(_RUN, team.round_up(local.rows // 32 + 1, 256))  # what a run has found narrows the next ones
+    threads = team.worth(local.threads, local.rows * cycles)
+    return [(local.room(), np.empty(run, np.int32)) for _ in range(threads)]
 
 
 def blurred(low: int, high: int, blur: float) -> np.ndarray:
     """Of squares with these codes, the range of the keys' codes; and the other way round."""
-    near, far = np.sqrt(np.array([low, high]).view(np.float64)).tolist()
+    near, far = map(math.sqrt, np.array([low, high]).view(np.float64).tolist())
     near, far = max(near * (1 - 1e-5) - blur - 1e-150, 0), far * (1 + 1e-5) + blur + 1e-150
     return np.array([near * near, far * far]).view(np.int64)
 
@@ -37,6 +41,7 @@ class Cutoff:
     def __init__(self, points: Points, share: float) -> None:
         self._points, self._share = points, share
         self._unit = math.ldexp(1, exact.digit_bits(points.count) - math.frexp(points.weight_range[1])[1])
+        self._rooms = rooms(points.local, 2)
         self._allowed: int | None = None
         self._range, self._last = (0, INFINITE), 0
 
@@ -49,7 +54,7 @@ class Cutoff:
     def of_squares(self, sketch: Sketch) -> int:
         """As a code. The sketch's blur must be the greatest of all ranks."""
         low, high = self._range
-        while high - low > _FEW:
+        while high - low > max(_FEW // self._points.count, 1 << 32):
             low, high = self._narrow(sketch, low, high, False)
         low, high = blurred(low, high, sketch.blur).tolist()
         while low < high:
@@ -63,17 +68,19 @@ class Cutoff:
         """A smaller range that holds the cutoff, or if this does not, all codes on the side that does."""
         local, comm, shift = self._points.local, self._points.comm, ((high - low) // BINS).bit_length()
         doubt = (blurred(low, high, sketch.blur) if measure else np.array([low, high])) >> 32
-        workers = [(np.zeros((BINS + 1, 3), np.int64), *room) for room in rooms(local)]
+        workers = [(np.zeros((BINS + 1, 3), np.int64), *room) for room in self._rooms]
         for bins, *_ in workers:
             bins[:, 1] = INFINITE
         for span, rows in local.blocks():
-            team.run(fill_bins, (rows, part(sketch, span), doubt, measure, self._unit, low, shift), workers)
-        from_top = comm.sum(sum(bins[::-1, 0] for bins, *_ in workers)).cumsum()
+            team.run(
+                fill_bins, (rows, part(sketch, span), doubt, measure, self._unit, low, high, shift), workers
+            )
+        from_top = comm.sum(reduce(np.add, (bins[::-1, 0] for bins, *_ in workers))).cumsum()
         if self._allowed is None:  # a share of 0.29 is a shade less in binary, but of 100 rows it means 29
             self._allowed = int(int(from_top[-1]) * self._share * (1 + 1e-15))
-        place = BINS - int(np.searchsorted(from_top, self._allowed, "right"))
+        place = BINS - int(from_top.searchsorted(self._allowed, "right"))
         if not 0 <= place < BINS:
-            return (0, low) if place < 0 else (high, INFINITE)
-        ends = np.max([(-bins[place, 1], bins[place, 2]) for bins, *_ in workers], axis=0)
+            return (0, low - 1) if place < 0 else (high + 1, INFINITE)
+        ends = reduce(np.maximum, (bins[place, 1:] * (-1, 1) for bins, *_ in workers))
         least, greatest = comm.max(ends).tolist()
         return -least, greatest

@@ -20,6 +20,7 @@ class Trimming:
         self._points, self._local = points, points.local
         self._cutoff = None if share is None else Cutoff(points, share)
         self._keys = points.local.shard.per_row(np.int32)
+        self._rooms = rooms(points.local, points.local.width / 4 + 2)
         self._sketch: Sketch  # of the last marking
         self._edge = 0  # the greatest key of a row that is no outlier
         self._chase: Chase | None = None
@@ -36,12 +37,14 @@ class Trimming:
         greatest = float(self._points.comm.max(np.array([blur or 0.0]))[0])
         self._sketch = sketch = Sketch(self._keys, labels, centres, greatest)
         for span, rows in local.blocks() if blur is None else ():
-            team.run(find_keys, (rows, part(sketch, span)), [room[:1] for room in rooms(local)])
+            team.run(
+                find_keys, (rows, part(sketch, span)), [(local.room(),) for _ in range(local.sweep_threads())]
+            )
         cutoff = self._cutoff.of_squares(sketch) if self._cutoff else INFINITE
         if not self._cutoff:
             self._banish_farthest(labels, len(centres))
         shape, doubt = (len(centres), exact.line_length(ledger)), blurred(cutoff, cutoff, greatest) >> 32
-        workers = [(team.aligned(shape, np.int64), *room) for room in rooms(local)]
+        workers = [(team.aligned(shape, np.int64), *room) for room in self._rooms]
         for span, rows in local.blocks():
             team.run(set_aside, (rows, part(sketch, span), doubt, cutoff, ledger), workers)
         self._edge = int(doubt[1])
@@ -57,7 +60,7 @@ class Trimming:
             travelled = self._chase.travelled + np.sqrt(squares_between(means, self._chase.means))
         self._chase = Chase(means, np.sqrt(squares_between(means, self._sketch.centres)), travelled)
         start = np.full(k, np.inf), np.full(k, -1), np.full((k, 3), [0, self._edge, OUTLIER], np.int32)
-        workers = [(Leaders(*map(np.copy, start)), *room) for room in rooms(self._local)]
+        workers = [(Leaders(*map(np.copy, start)), *room) for room in self._rooms]
         for span, rows in self._local.blocks():
             own = part(self._sketch, span), self._past[span]
             team.run(find_central_rows, (rows, self._points.first + span.start, *own, self._chase), workers)

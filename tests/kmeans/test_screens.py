@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kmeans_oracles import mixture, squares
+from kmeans_oracles import KINDS, awkward, mixture, ordered_squares, squares
 from shards import InBlocks
 
 from dkm.comm import Comm
@@ -17,18 +17,10 @@ from dkm.passes.points import Points
 from dkm.shard import ROW_TYPES, ArrayShard
 
 SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen]
-KINDS = ["plain", "ties", "near ties", "offset", "outliers", "heavy tails", "unlike columns", "tiny"]
 
 
 def brute_force(rows, centres):
-    """The squares are added in eight running sums, which are then halved: the order that defines a label."""
-    differences = pad(rows.astype(float))[:, None, :] - centres
-    sums = 0
-    for first in range(0, centres.shape[1], 8):
-        sums = sums + differences[..., first : first + 8] ** 2
-    while sums.shape[-1] > 1:
-        sums = np.add(*np.split(sums, 2, axis=-1))
-    return sums[..., 0].argmin(axis=1)
+    return ordered_squares(pad(rows.astype(float))[:, None, :] - centres).argmin(axis=1)
 
 
 def check_some_steps(points, rows, start):
@@ -38,25 +30,6 @@ def check_some_steps(points, rows, start):
         totals = assignment.update(centres)
         np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
         centres = points.means(totals, centres)[0]
-
-
-def awkward(kind, random, count, features):
-    rows = random.normal(size=(count, features))
-    if kind == "ties":
-        return random.integers(3, size=(count, features)).astype(float)
-    if kind == "near ties":
-        return random.integers(3, size=(count, features)) + rows * 1e-13
-    if kind == "offset":
-        return rows + 1e12 * random.choice([-1, 1], size=(count, 1))
-    if kind == "outliers":
-        rows[:: count // 5 + 1] *= 10.0 ** random.integers(3, 100, size=(len(rows[:: count // 5 + 1]), 1))
-    if kind == "heavy tails":
-        return rows / random.normal(size=rows.shape)
-    if kind == "unlike columns":
-        return (
-            rows * 10.0 ** random.integers(-2, 1, size=features) * np.where(np.arange(features) == 20, 30, 1)
-        )
-    return rows * (1e-100 if kind == "tiny" else 1)
 
 
 @pytest.mark.parametrize("screen", SCREENS)

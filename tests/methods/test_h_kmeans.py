@@ -3,12 +3,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kmeans_oracles import KINDS, awkward, ordered_squares
 from scipy.spatial.distance import cdist
+from shards import InBlocks
 
 from dkm import KMeans
 from dkm.comm import Comm
+from dkm.kernels.trimming import Sketch
+from dkm.passes import assign, screens
+from dkm.passes.local import pad
 from dkm.passes.points import Points
-from dkm.search.trimming import Cutoff
+from dkm.search.cutoff import Cutoff
+from dkm.search.trimming import Trimming
 from dkm.shard import ArrayShard
 
 
@@ -33,21 +39,59 @@ def test_it_equals_the_oracle(trim, steps, features):
     assert (model.inertia_, model.cost_) == pytest.approx((squares.sum(), squares[~outliers].sum()))
 
 
+def order_statistic(values, weights, share):
+    repeated = np.sort(values.repeat(weights.astype(int)))
+    return repeated[-1 - int(round(share * len(repeated), 6))]
+
+
 @settings(max_examples=100)
 @given(
     st.lists(
-        st.tuples(st.floats(0, 1e200) | st.sampled_from([1, 1 + 2**-52]), st.integers(1, 5)), min_size=1
+        st.tuples(st.floats(0, 1e100) | st.sampled_from([1, 1 + 2**-52]), st.integers(1, 5)), min_size=1
     ),
     st.sampled_from([0, 0.05, 0.25, 0.5]),
+    st.sampled_from([0.0, 1e-9, 0.3, 1e50]),
 )
-def test_the_cutoff_is_an_order_statistic_of_the_repeated_values(pairs, share):
+def test_the_cutoff_is_an_order_statistic_however_rough_the_keys(pairs, share, blur):
     values, weights = np.array(pairs, float).T.copy()
-    cutoff = Cutoff(
-        Points.of(ArrayShard(np.zeros((len(values), 1)), weights), Comm(), "none", "euclidean", 1), share
-    )
-    for scaled in (values, values * 0.9, values / 1000, values * 1000):
-        repeated = np.sort(scaled.repeat(weights.astype(int)))
-        assert cutoff.of(scaled) == repeated[-1 - int(round(share * len(repeated), 6))]
+    points = Points.of(ArrayShard(values[:, None], weights), Comm(), "none", "euclidean", 1)
+    values = points.normalization.apply(values[:, None])[:, 0]
+    cutoff, errors = Cutoff(points, share), blur * np.random.default_rng(0).choice([-1, 0, 1], len(values))
+    for centre in (0, values[0], values[0] * 0.9, values[-1], -1000, 0):
+        rough = np.maximum(np.abs(values - centre) + errors, 0) ** 2
+        keys = (rough.view(np.int64) >> 32).astype(np.int32)
+        code = cutoff.of_squares(Sketch(keys, np.zeros(len(keys), np.int32), pad(np.array([[centre]])), blur))
+        assert np.int64(code).view(float) == order_statistic((values - centre) ** 2, weights, share)
+        assert cutoff.of_keys(keys) == order_statistic(keys, weights, share)
+
+
+@settings(max_examples=80)
+@given(
+    screen=st.sampled_from([screens.GridScreen, screens.GridScreen, screens.GroupScreen]),
+    kind=st.sampled_from(KINDS),
+    count=st.sampled_from([70, 1500, 9000]),
+    features=st.sampled_from([1, 2, 5, 40]),
+    k=st.sampled_from([1, 3, 20, 150]),
+    seed=st.integers(0, 1000),
+)
+def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count, features, k, seed):
+    random = np.random.default_rng(seed)
+    rows = awkward(kind, random, count, features)
+    points = Points.of(InBlocks(rows, block_rows=4000), Comm(), "none", "euclidean", 2)
+    rows, centres = points.normalization.apply(rows), points.to_working(rows[random.integers(count, size=k)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assign, "choose_screen", screen)
+        assignment, trimming = assign.Assignment(points.local, centres, points.ledger), Trimming(points, 0.1)
+    for _ in range(4):
+        means, labels = trimming.means(assignment, centres), assignment.labels
+        squares = ordered_squares(pad(rows) - centres[labels])
+        outliers = squares > np.sort(squares)[-1 - count // 10]
+        assert np.array_equal(trimming.outliers(slice(None)), outliers)
+        distances = ordered_squares(pad(rows) - means[labels])
+        members = [np.flatnonzero((labels == cluster) & ~outliers) for cluster in range(k)]
+        central = np.array([own[distances[own].argmin()] if len(own) else -1 for own in members])
+        assert np.array_equal(trimming.central_rows(means), central)
+        centres = pad(np.where(central[:, None] < 0, centres, pad(rows[central])))
 
 
 @pytest.mark.parametrize("clumped", [False, True])
