@@ -30,12 +30,14 @@ def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:
     while len(history) < params.max_iter and history[-1:] != [0]:
         journal.keep(stage, centres=centres, rows=rows, history=np.array(history))
         journal.tick("iterating", len(history), params.max_iter)
-        central = trimming.central_rows(trimming.means(assignment, centres))
-        if central.min() < 0 and not params.as_published:  # a cluster is empty
-            farthest = trimming.farthest_kept_row()
-            central[central.argmin()] = -1 if farthest in central else farthest
-        moved, before, centres = (central >= 0) & (central != rows), centres, pad(centres)
-        centres[moved], rows = points.take(central[moved]), np.where(moved, central, rows)
+        central, found = trimming.central_rows(trimming.means(assignment, centres))
+        if empty := np.flatnonzero(central < 0).tolist():
+            farthest = -1 if params.as_published else trimming.farthest_kept_row()
+            if farthest not in central:
+                central[empty[0]], found[empty[0]] = farthest, points.take(np.array([farthest]))[0]
+                del empty[0]
+            central[empty], found[empty] = rows[empty], centres[empty]
+        before, centres, rows = centres, pad(found), central
         history.append(float(squares_between(centres, before).sum()))
     return Solution(
         centres, history, history[-1] == 0, assignment, rows, partial(_complete, points, trimming)

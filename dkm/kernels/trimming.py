@@ -23,10 +23,9 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.rows import RUN, Rows, measure, measure_run, walk, weight
+from dkm.kernels.rows import RUN, Rows, fetch, measure, measure_run, square, walk, weight
 from dkm.kernels.totals import Ledger, transfer
 
-BINS = 2048
 OUTLIER = 2**31 - 1  # a key above all others
 _SCAN, _AHEAD = 64, 1024  # keys
 
@@ -75,49 +74,59 @@ def find_keys(rows: Rows, sketch: Sketch, point: Doubles, turn: Longs) -> None:
             keys[line] = key_of(squares[line])
 
 
+class Axis(NamedTuple):
+    """Bin 0 takes all codes above `high`. The next ones lead down to `low`, and are 2^shift wide."""
+
+    low: int
+    high: int
+    shift: int
+    exact: bool  # the codes are those of the rows' squares, and not of their keys
+    unit: float  # of weight
+
+
 @kernel
 def fill_bins(
     rows: Rows,
     sketch: Sketch,
-    doubt: Longs,
-    exact: bool,
-    unit: float,
-    low: int,
-    high: int,
-    shift: int,
+    lowest: int,
+    highest: int,
+    axis: Axis,
     bins: Longs2,
     point: Doubles,
     found: Ints,
     turn: Longs,
 ) -> None:
-    """For codes from low to high, in bins 2^shift wide: the weight in units, the least, the greatest.
+    """Each bin gets its weight, and how far its codes reach below the axis's high end and above its low end.
 
-    One more bin takes those above. The codes are the keys', or if `exact` those of the rows' squares. Only
-    keys from doubt[0] to doubt[1] can belong to that range.
+    Only the keys from lowest to highest can lie on the axis.
     """
     for first, last in claims(turn, len(sketch.keys), len(found)):
         keys = sketch.keys[first:last]
-        count, beyond = _between(keys, sketch.labels[first:] if exact else keys, doubt[0], doubt[1], found)
-        bins[BINS, 0] += 0 if len(rows.weights) else beyond * int(unit)
+        count, beyond = _between(keys, sketch.labels[first:] if axis.exact else keys, lowest, highest, found)
+        bins[0, 0] += 0 if len(rows.weights) else beyond * int(axis.unit)
         for line in range(len(keys) if len(rows.weights) else 0):
-            bins[BINS, 0] += (keys[line] > doubt[1]) * int(weight(rows, first + line) * unit)
+            bins[0, 0] += (keys[line] > highest) * int(weight(rows, first + line) * axis.unit)
         for i in range(count):
             code = signed(keys[unsigned(found[i])]) << 32
-            if exact:
+            if axis.exact:
                 row, upcoming = walk(rows, first, found[:count], i)
                 code = _code(rows, row, upcoming, sketch, point)
-            tickets = int(weight(rows, first + found[i]) * unit)
-            if tickets and code >= low:
-                place = unsigned(BINS if code > high else (code - low) >> shift)
-                bins[place, 0] += tickets
-                bins[place, 1], bins[place, 2] = min(bins[place, 1], code), max(bins[place, 2], code)
+            tickets = int(weight(rows, first + found[i]) * axis.unit)
+            if tickets and code >= axis.low:
+                own = bins[unsigned(max(((axis.high - code) >> axis.shift) + 1, 0))]
+                own[0], own[1], own[2] = (
+                    own[0] + tickets,
+                    max(own[1], axis.high - code),
+                    max(own[2], code - axis.low),
+                )
 
 
 @kernel
 def set_aside(
     rows: Rows,
     sketch: Sketch,
-    doubt: Longs,
+    lowest: int,
+    highest: int,
     cutoff: int,
     ledger: Ledger,
     totals: Longs2,
@@ -125,22 +134,24 @@ def set_aside(
     found: Ints,
     turn: Longs,
 ) -> None:
-    """Total the rows whose squares have codes above the cutoff, and leave only their keys above the doubt."""
+    """Total the rows whose squares have codes above the cutoff. Keys from lowest to highest leave it open.
+
+    Afterwards only those rows have higher keys.
+    """
     for first, last in claims(turn, len(sketch.keys), len(found)):
         keys, labels = sketch.keys[first:last], sketch.labels[first:last]
-        far = found[: _between(keys, labels, doubt[0], signed(OUTLIER), found)[0]]
+        far = found[: _between(keys, labels, lowest, signed(OUTLIER), found)[0]]
         for i in range(len(far)):
             (row, upcoming), line = walk(rows, first, far, i), unsigned(far[i])
-            if keys[line] <= doubt[1] and _code(rows, row, upcoming, sketch, point) > cutoff:
+            if keys[line] <= highest and _code(rows, row, upcoming, sketch, point) > cutoff:
                 keys[line] = OUTLIER
-            if keys[line] > doubt[1]:
+            if keys[line] > highest:
                 mass, label = weight(rows, row), signed(labels[line])
                 transfer(rows, row, upcoming, mass, signed(-1), label, ledger, totals, point, truth(False))
 
 
 class Chase(NamedTuple):
     means: Doubles2
-    gaps: Doubles  # from each mean to its centre
     travelled: Doubles  # by each mean, in all
 
 
@@ -149,13 +160,15 @@ class Leaders(NamedTuple):
 
     squares: Doubles
     numbers: Longs
+    points: Doubles2
     limits: Ints2  # the least and the greatest key, and the greatest of a floor
 
 
 @inline
-def _lead(leaders: Leaders, label: int, distance: float, chase: Chase, blur: float) -> None:
+def _lead(leaders: Leaders, label: int, distance: float, chase: Chase, sketch: Sketch) -> None:
     """A nearer row is as far from the centre as the mean is, within this distance and rounding."""
-    gap, width = chase.gaps[label], distance + 1e-5 * (distance + chase.gaps[label]) + blur + 1e-150
+    gap = np.sqrt(square(chase.means[label], sketch.centres, label))
+    width = distance + 1e-5 * (distance + gap) + sketch.blur + 1e-150
     leaders.limits[label, 0] = key_of(max(gap - width, 0) ** 2)
     leaders.limits[label, 1] = min(key_of((gap + width) ** 2), leaders.limits[label, 1])
     leaders.limits[label, 2] = key_of((chase.travelled[label] + distance) * (1 + 1e-9) + 1e-150)
@@ -203,4 +216,5 @@ def find_central_rows(
             entry = distance, first_number + row
             if entry < (leaders.squares[label], leaders.numbers[label]) and weight(rows, row) > 0:
                 leaders.squares[label], leaders.numbers[label] = entry
-                _lead(leaders, signed(label), np.sqrt(distance), chase, sketch.blur)
+                fetch(rows, row, leaders.points[label])
+                _lead(leaders, signed(label), np.sqrt(distance), chase, sketch)

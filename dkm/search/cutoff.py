@@ -1,20 +1,22 @@
 """The least value that at most a share of all weight exceeds, found exactly by narrowing histograms."""
 
 import math
+import struct
 from functools import reduce
 
 import numpy as np
 
 from dkm.kernels import team
-from dkm.kernels.trimming import BINS, Sketch, fill_bins
-from dkm.passes import exact
+from dkm.kernels.trimming import Axis, Sketch, fill_bins
+from dkm.passes.exact import digit_bits
 from dkm.passes.local import NO_LABELS, LocalPoints
 from dkm.passes.points import Points
 
 INFINITE = 0x7FF << 52  # the greatest code
+_BINS = 2048
 _RUN = 4096  # rows that a thread claims at a time
 _NEAR, _OCTAVE = 1 << 48, 1 << 52  # codes
-_FEW = 1 << 63  # over the count of rows: a range of codes that holds so few that all may be measured
+_FEW = 1 << 65  # over the count of rows: a range of codes that holds so few that all may be measured
 
 
 def part(sketch: Sketch, span: slice) -> Sketch:
@@ -28,11 +30,11 @@ def rooms(local: LocalPoints, cycles: float) -> list[tuple[np.ndarray, np.ndarra
     return [(local.room(), np.empty(run, np.int32)) for _ in range(threads)]
 
 
-def blurred(low: int, high: int, blur: float) -> np.ndarray:
+def blurred(low: int, high: int, blur: float) -> tuple[int, int]:
     """Of squares with these codes, the range of the keys' codes; and the other way round."""
-    near, far = map(math.sqrt, np.array([low, high]).view(np.float64).tolist())
+    near, far = map(math.sqrt, struct.unpack("2d", struct.pack("2q", low, high)))
     near, far = max(near * (1 - 1e-5) - blur - 1e-150, 0), far * (1 + 1e-5) + blur + 1e-150
-    return np.array([near * near, far * far]).view(np.int64)
+    return struct.unpack("2q", struct.pack("2d", near * near, far * far))
 
 
 class Cutoff:
@@ -40,7 +42,8 @@ class Cutoff:
 
     def __init__(self, points: Points, share: float) -> None:
         self._points, self._share = points, share
-        self._unit = math.ldexp(1, exact.digit_bits(points.count) - math.frexp(points.weight_range[1])[1])
+        self._unit = math.ldexp(1, digit_bits(points.count) - math.frexp(points.weight_range[1])[1])
+        self._lightest = int(points.weight_range[0] * self._unit)
         self._rooms = rooms(points.local, 2)
         self._allowed: int | None = None
         self._range, self._last = (0, INFINITE), 0
@@ -56,7 +59,7 @@ class Cutoff:
         low, high = self._range
         while high - low > max(_FEW // self._points.count, 1 << 32):
             low, high = self._narrow(sketch, low, high, False)
-        low, high = blurred(low, high, sketch.blur).tolist()
+        low, high = blurred(low, high, sketch.blur)
         while low < high:
             low, high = self._narrow(sketch, low, high, True)
         # The cutoff moves less and less, so most rows will need no bin.
@@ -64,23 +67,22 @@ class Cutoff:
         self._range, self._last = (max(low - near, 0), min(low + near, INFINITE)), low
         return low
 
-    def _narrow(self, sketch: Sketch, low: int, high: int, measure: bool) -> tuple[int, int]:
+    def _narrow(self, sketch: Sketch, low: int, high: int, exact: bool) -> tuple[int, int]:
         """A smaller range that holds the cutoff, or if this does not, all codes on the side that does."""
-        local, comm, shift = self._points.local, self._points.comm, ((high - low) // BINS).bit_length()
-        doubt = (blurred(low, high, sketch.blur) if measure else np.array([low, high])) >> 32
-        workers = [(np.zeros((BINS + 1, 3), np.int64), *room) for room in self._rooms]
-        for bins, *_ in workers:
-            bins[:, 1] = INFINITE
-        for span, rows in local.blocks():
-            team.run(
-                fill_bins, (rows, part(sketch, span), doubt, measure, self._unit, low, high, shift), workers
-            )
-        from_top = comm.sum(reduce(np.add, (bins[::-1, 0] for bins, *_ in workers))).cumsum()
+        comm, doubt = self._points.comm, blurred(low, high, sketch.blur) if exact else (low, high)
+        axis = Axis(low, high, ((high - low) // _BINS).bit_length(), exact, self._unit)
+        workers = [(np.zeros((_BINS + 1, 3), np.int64), *room) for room in self._rooms]
+        for span, rows in self._points.local.blocks():
+            team.run(fill_bins, (rows, part(sketch, span), doubt[0] >> 32, doubt[1] >> 32, axis), workers)
+        beyond = comm.sum(reduce(np.add, (worker[0][:, 0] for worker in workers))).cumsum()
         if self._allowed is None:  # a share of 0.29 is a shade less in binary, but of 100 rows it means 29
-            self._allowed = int(int(from_top[-1]) * self._share * (1 + 1e-15))
-        place = BINS - int(from_top.searchsorted(self._allowed, "right"))
-        if not 0 <= place < BINS:
-            return (0, low - 1) if place < 0 else (high + 1, INFINITE)
-        ends = reduce(np.maximum, (bins[place, 1:] * (-1, 1) for bins, *_ in workers))
-        least, greatest = comm.max(ends).tolist()
-        return -least, greatest
+            self._allowed = int(int(beyond[-1]) * self._share * (1 + 1e-15))
+        place = int(beyond.searchsorted(self._allowed, "right"))
+        if not 0 < place < len(beyond):
+            return (0, low - 1) if place else (high + 1, INFINITE)
+        down, up = comm.max(reduce(np.maximum, (worker[0][place, 1:] for worker in workers))).tolist()
+        least, greatest, (above, through) = high - down, low + up, beyond[place - 1 : place + 1].tolist()
+        # Even a bin of several rows settles it, if the cutoff falls on its first or its last.
+        if through - self._allowed <= self._lightest:
+            return least, least
+        return greatest if self._allowed - above < self._lightest else least, greatest

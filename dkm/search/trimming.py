@@ -43,28 +43,35 @@ class Trimming:
         cutoff = self._cutoff.of_squares(sketch) if self._cutoff else INFINITE
         if not self._cutoff:
             self._banish_farthest(labels, len(centres))
-        shape, doubt = (len(centres), exact.line_length(ledger)), blurred(cutoff, cutoff, greatest) >> 32
+        lowest, self._edge = (code >> 32 for code in blurred(cutoff, cutoff, greatest))
+        shape = len(centres), exact.line_length(ledger)
         workers = [(team.aligned(shape, np.int64), *room) for room in self._rooms]
         for span, rows in local.blocks():
-            team.run(set_aside, (rows, part(sketch, span), doubt, cutoff, ledger), workers)
-        self._edge = int(doubt[1])
+            team.run(set_aside, (rows, part(sketch, span), lowest, self._edge, cutoff, ledger), workers)
         return add_up(workers)
 
     def outliers(self, span: slice) -> np.ndarray:
         return self._keys[span] > self._edge
 
-    def central_rows(self, means: np.ndarray) -> np.ndarray:
-        """The global number of the member nearest to each mean, outliers apart; -1 if there is none."""
-        k, travelled = len(means), np.zeros(len(means))
+    def central_rows(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The global number and the point of the member nearest to each mean, outliers apart; or -1 and 0."""
+        k, threads, travelled = len(means), len(self._rooms), np.zeros(len(means))
         if self._chase:
             travelled = self._chase.travelled + np.sqrt(squares_between(means, self._chase.means))
-        self._chase = Chase(means, np.sqrt(squares_between(means, self._sketch.centres)), travelled)
-        start = np.full(k, np.inf), np.full(k, -1), np.full((k, 3), [0, self._edge, OUTLIER], np.int32)
-        workers = [(Leaders(*map(np.copy, start)), *room) for room in self._rooms]
+        self._chase = Chase(means, travelled)
+        squares, numbers = np.full((threads, k), np.inf), np.full((threads, k), -1)
+        points, limits = np.zeros((threads, *means.shape)), np.empty((threads, k, 3), np.int32)
+        limits[:] = 0, self._edge, OUTLIER
+        workers = [
+            (Leaders(squares[i], numbers[i], points[i], limits[i]), *self._rooms[i]) for i in range(threads)
+        ]
         for span, rows in self._local.blocks():
             own = part(self._sketch, span), self._past[span]
             team.run(find_central_rows, (rows, self._points.first + span.start, *own, self._chase), workers)
-        return self._first_of_least(*(np.array([worker[0][field] for worker in workers]) for field in (0, 1)))
+        central = self._first_of_least(squares, numbers)
+        # Only one thread of one rank has each, so a sum of bits delivers it.
+        bits = (points.view(np.int64) * (numbers == central)[..., None]).sum(axis=0)
+        return central, self._points.comm.sum(bits).view(np.float64)
 
     @cached_property
     def _past(self) -> np.ndarray:
@@ -112,7 +119,6 @@ class Trimming:
 
     def _first_of_least(self, values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """For each column, over all lines of all ranks: the lowest of the numbers with the least value."""
-        comm, none = self._points.comm, self._points.count
+        comm = self._points.comm
         least = -comm.max(-values.min(axis=0))
-        first = -comm.max(-np.where((values == least) & (numbers >= 0), numbers, none).min(axis=0))
-        return np.where(first == none, -1, first)
+        return -comm.max(-np.where(values == least, numbers, self._points.count).min(axis=0))

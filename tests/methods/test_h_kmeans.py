@@ -90,7 +90,9 @@ def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count,
         distances = ordered_squares(pad(rows) - means[labels])
         members = [np.flatnonzero((labels == cluster) & ~outliers) for cluster in range(k)]
         central = np.array([own[distances[own].argmin()] if len(own) else -1 for own in members])
-        assert np.array_equal(trimming.central_rows(means), central)
+        numbers, found = trimming.central_rows(means)
+        assert np.array_equal(numbers, central)
+        assert np.array_equal(found[central >= 0], pad(rows[central[central >= 0]]))
         centres = pad(np.where(central[:, None] < 0, centres, pad(rows[central])))
 
 
