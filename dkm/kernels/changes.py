@@ -2,8 +2,8 @@
 
 from dkm.kernels.build import Doubles, Ints, Longs2, apart, inline
 from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, truth, unsigned
-from dkm.kernels.rows import Rows, request, walk, weight
-from dkm.kernels.totals import Ledger, transfer, transfer_together
+from dkm.kernels.rows import STEP, Rows, request, request_ends, walk, weight
+from dkm.kernels.totals import Ledger, is_usual, transfer, transfer_short, transfer_together
 
 _SCAN = 64  # labels at a time
 _TOGETHER = 8  # rows
@@ -19,12 +19,13 @@ def copy(source: Ints, target: Ints) -> None:
 
 
 @inline
-def _list_changes(before: Ints, after: Ints, lines: Ints) -> int:
+def _list_changes(rows: Rows, first: int, before: Ints, after: Ints, lines: Ints) -> int:
     count, whole = 0, len(before) - len(before) % _SCAN
     for start in range(0, whole, _SCAN):
         changed = bits(load(before, start, _SCAN) != load(after, start, _SCAN))
         while changed:
-            lines[unsigned(count)] = start + lowest_bit(changed)
+            lines[unsigned(count)] = line = start + lowest_bit(changed)
+            request_ends(rows, first + line)
             count, changed = count + 1, changed & changed - 1
     for line in range(unsigned(whole), unsigned(len(after))):
         lines[unsigned(count)] = line
@@ -73,6 +74,15 @@ def _follow_by_move(
 
 
 @apart
+def _follow_short(
+    rows: Rows, first: int, before: Ints, after: Ints, changed: Ints, ledger: Ledger, totals: Longs2
+) -> None:
+    for line in changed:
+        row, (source, target) = first + line, _move(before, after, line)
+        transfer_short(rows, row, row + rows.ahead * (source < 0), source, target, ledger, totals)
+
+
+@apart
 def follow_labels(
     rows: Rows,
     first: int,
@@ -84,10 +94,11 @@ def follow_labels(
     point: Doubles,
 ) -> None:
     """Bring the totals, if any, up to date. `before` is empty on the first pass. `lines` is scratch."""
-    changed = lines[: _list_changes(before, after, lines) if len(totals) else 0]
+    changed = lines[: _list_changes(rows, first, before, after, lines) if len(totals) else 0]
     moves = len(totals) * (len(totals) - 1 if len(before) else 1)  # ordering the rows takes a scan for each
-    is_usual = len(ledger.rounders) == 2 and not (len(rows.weights) or rows.unit_length)
-    if is_usual and 8 * moves <= rows.features:
+    if is_usual(rows, ledger) and rows.features <= STEP:
+        return _follow_short(rows, first, before, after, changed, ledger, totals)
+    if is_usual(rows, ledger) and 8 * moves <= rows.features:
         return _follow_by_move(rows, first, before, after, changed, ledger, totals)
     for i in range(len(changed)):
         (row, upcoming), (source, target) = walk(rows, first, changed, i), _move(before, after, changed[i])

@@ -132,9 +132,21 @@ def shortened(r: Rows, features: int) -> Rows:
 
 
 @inline
+def _last_byte(rows: Rows) -> int:
+    """Of a row's padding. A masked load waits for that cache line too."""
+    return len(rows.anchor) * rows.item_size - 1
+
+
+@inline
+def request_ends(rows: Rows, row: int) -> None:
+    prefetch(rows.raw, (row, 0))
+    prefetch(rows.raw, (row, _last_byte(rows)))
+
+
+@inline
 def request(rows: Rows, row: int) -> None:
     """Start to bring a row from memory, for a fetch soon after. The processor drops longer bursts."""
-    offset = min(len(rows.anchor) * rows.item_size, 2048) - 1
+    offset = min(_last_byte(rows), 2047)
     while offset > 0:
         prefetch(rows.raw, (row, offset))
         offset -= 64
@@ -149,7 +161,7 @@ def walk(rows: Rows, first: int, lines: Ints, i: int) -> tuple[int, int]:
         for line in lines[:ahead]:
             request(rows, first + line)
     upcoming = first + lines[unsigned(min(i + ahead, len(lines) - 1))]
-    prefetch(rows.raw, (upcoming + 1, -1))  # its last byte, which may start a cache line
+    request_ends(rows, upcoming)
     return first + lines[unsigned(i)], upcoming
 
 

@@ -106,6 +106,29 @@ def transfer(
 
 
 @inline
+def is_usual(rows: Rows, ledger: Ledger) -> bool:
+    """Whether the two leaner forms of `transfer` apply."""
+    return len(ledger.rounders) == 2 and not (len(rows.weights) or rows.unit_length)
+
+
+@inline
+def _two_limbs(values: Vector, f: int, ledger: Ledger) -> tuple[Vector, Vector]:
+    high, rest = _split(values, load(ledger.rounders, (0, f), STEP))
+    return high, _split(rest, load(ledger.rounders, (1, f), STEP))[0]
+
+
+@inline
+def transfer_short(
+    rows: Rows, row: int, upcoming: int, source: int, target: int, ledger: Ledger, totals: Longs2
+) -> None:
+    """For up to STEP features."""
+    high, low = _two_limbs(fetch_step(rows, row, signed(0), upcoming), signed(0), ledger)
+    _book(totals, source, target, signed(0), high)
+    _book(totals, source, target, signed(STEP), low)
+    _book(totals, source, target, signed(2 * STEP), load(ledger.one, 0, TALLY))
+
+
+@inline
 def transfer_together(
     rows: Rows,
     first: int,
@@ -117,20 +140,16 @@ def transfer_together(
     ledger: Ledger,
     totals: Longs2,
 ) -> None:
-    """`transfer` for the first `count` listed rows, summed in registers. Asks memory for those `ahead`.
-
-    Only for two limbs, and rows without weights or shrinkage.
-    """
+    """For the first `count` listed rows, which are summed in registers. Asks memory for those `ahead`."""
     width = ledger.rounders.shape[1]
     for f in range(0, width, STEP):
-        high = low = splat(0, STEP)
+        highs = lows = splat(0, STEP)
         for i in range(unsigned(count)):
             upcoming = first + lines[min(i + unsigned(ahead), unsigned(len(lines) - 1))]
-            values = fetch_step(rows, first + lines[i], f, upcoming)
-            digits, rest = _split(values, load(ledger.rounders, (0, f), STEP))
-            high, low = high + digits, low + _split(rest, load(ledger.rounders, (1, f), STEP))[0]
-        _book(totals, source, target, f, high)
-        _book(totals, source, target, width + f, low)
+            high, low = _two_limbs(fetch_step(rows, first + lines[i], f, upcoming), f, ledger)
+            highs, lows = highs + high, lows + low
+        _book(totals, source, target, f, highs)
+        _book(totals, source, target, width + f, lows)
     _book(totals, source, target, 2 * width, load(ledger.one, 0, TALLY) * count)
 
 
