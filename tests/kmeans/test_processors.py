@@ -15,11 +15,14 @@ for count, features, k, options in [
     (3000, 19, 20, {"metric": "cosine"}),
     (1500, 220, 45, {"init": "k-means++"}),
     (2000, 5, 4, {"algorithm": "genlin"}),
+    (30_001, 5, 6, {}),
+    (9001, 101, 2, {}),
 ]:
     random = np.random.default_rng(0)
     rows = (random.integers(-999, 999, (count, features)) / random.integers(1, 9, (count, 1))).astype("f4")
-    model = dkm.KMeans(k, **options).fit(rows, sample_weight=1 + np.arange(count) % 3 / 7)
-    again = model.predict(np.asfortranarray(rows))
+    weights = 1 + np.arange(count) % 3 / 7 if options else None
+    model = dkm.KMeans(k, **options).fit(rows, sample_weight=weights)
+    again = np.r_[model.predict(rows), model.predict(np.asfortranarray(rows))]
     content = model.cluster_centers_.tobytes() + model.labels_.tobytes() + again.tobytes()
     print(model.inertia_.hex(), hashlib.sha256(content).hexdigest())
 """
@@ -35,6 +38,6 @@ def test_every_build_gives_the_same_bits(dkm):
     started = [dkm.start(program=("-c", SCRIPT), env=build) for build in [{}, *BUILDS]]
     native, *others = (dkm.finish(process, timeout=500).stdout.splitlines() for process in started)
     assert others[0][0] == "8 False"
-    assert len(native) == 5
+    assert len(native) == 7
     for other in others:
         assert other[1:] == native[1:]
