@@ -27,6 +27,13 @@ def _padded(model: Model) -> np.ndarray:
     return centres if centres.shape[1] % STEP == 0 and centres.flags.carray else pad(centres)
 
 
+def _least(labels: np.ndarray, threads: int) -> int:
+    threads = team.worth(threads, len(labels) / 2)
+    if threads == 1:
+        return labels.min(initial=0)
+    return min(team.share(np.min, [(part,) for part in np.array_split(labels, threads)]))
+
+
 class Labeller:
     def __init__(self, model: Model, values: np.ndarray, threads: int) -> None:
         if model.params.metric == PRECOMPUTED:
@@ -45,7 +52,7 @@ class Labeller:
             labels = columns.nearest(self._values, frame.anchor, frame.scale, self._centres, self._threads)
         else:
             labels = for_metric(self._params.metric).nearest(self._local, self._centres)
-        if labels.min(initial=0) < 0:
+        if _least(labels, self._threads) < 0:
             raise _unusable(int(labels.argmin()))
         return labels
 

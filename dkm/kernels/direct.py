@@ -1,6 +1,6 @@
 """Labels from the float64 points, for so few rows or centres that rounding them would not pay.
 
-Of two centres, one product tells on which side of the plane between them a row lies.
+Of two or three centres, a row's heights above the planes between the first and each other tell the nearest.
 """
 
 import numpy as np
@@ -8,36 +8,78 @@ import numpy as np
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, apart, inline, kernel
 from dkm.kernels.changes import copy, follow_labels
 from dkm.kernels.claims import claims
-from dkm.kernels.lanes import load, on_stack, prefetch, splat, store, total
+from dkm.kernels.lanes import (
+    cast,
+    load,
+    maximum,
+    minimum,
+    on_stack,
+    prefetch,
+    signed,
+    splat,
+    store,
+    total,
+    truth,
+    unsigned,
+    where,
+)
 from dkm.kernels.rows import STEP, Rows, fetch, nearest_of, read
 from dkm.kernels.totals import Ledger
 
 _RUN = 256
+_HEIGHTS = 2 * _RUN
 
 
 @inline
-def _bisect(centres: Doubles2, normal: Doubles) -> tuple[float, float]:
-    """Write the normal of the plane between two centres. Returns its offset, and the sum of their norms."""
-    offset = norms = splat(0.0, STEP)
-    for f in range(0, len(normal), STEP):
-        a, b = load(centres, (0, f), STEP), load(centres, (1, f), STEP)
-        store(normal, f, b - a)
+def _bisect(centres: Doubles2, other: int, plane: Doubles) -> None:
+    """The plane between centre 0 and another: its normal, its offset, and the sum of the two's norms."""
+    width, offset, norms = centres.shape[1], splat(0.0, STEP), splat(0.0, STEP)
+    for f in range(0, width, STEP):
+        a, b = load(centres, (0, f), STEP), load(centres, (other, f), STEP)
+        store(plane, f, b - a)
         offset, norms = offset + (b - a) * (b + a), norms + a * a + b * b
-    return total(offset) / 2, total(norms)
+    plane[width], plane[width + 1] = total(offset) / 2, total(norms)
 
 
-@apart
-def _project(rows: Rows, first: int, normal: Doubles, heights: Doubles) -> float:
-    """Multiply each row from `first` on by the normal. Returns the sum of their norms."""
+@inline
+def _project(rows: Rows, first: int, count: int, planes: Doubles2, both: bool, heights: Doubles) -> float:
+    """Multiply rows by the normal of one plane or `both`, into two heights each. Returns the sum of the rows' norms."""
     norms = splat(0.0, STEP)
-    for line in range(len(heights)):
-        row, along, f = first + line, splat(0.0, STEP), 0
+    for line in range(unsigned(count)):
+        row, f = first + signed(line), 0
+        one = other = splat(0.0, STEP)
         while f < rows.features:
             prefetch(rows.raw, (row + rows.ahead, f * rows.item_size))
             values = read(rows.raw, (row, 0), rows.kind, f, rows.features)
-            along, norms, f = along + values * load(normal, f, STEP), norms + values * values, f + STEP
-        heights[line] = total(along)
+            one, other = (
+                one + values * load(planes, (0, f), STEP),
+                other + values * load(planes, (1, f), STEP),
+            )
+            norms, f = norms + values * values, f + STEP
+        heights[line], heights[line + unsigned(_RUN)] = total(one), total(other) if both else -np.inf
     return total(norms)
+
+
+@apart
+def _label_by_planes(rows: Rows, first: int, planes: Doubles2, both: bool, found: Ints) -> None:
+    """-1 where rounding could decide, here or in `square`."""
+    heights, width = on_stack(np.float64, _HEIGHTS), len(rows.anchor)
+    if both:
+        norms = _project(rows, first, len(found), planes, truth(True), heights)
+    else:
+        norms = _project(rows, first, len(found), planes, truth(False), heights)
+    # `reach` exceeds every square, so it overflows first. No sum rounds width / 8 + 8 times.
+    reach = 4 * (norms + planes[0, width + 1] + planes[1, width + 1])
+    blur = reach * (2.0**-52 * (width + 64)) + 1e-300
+    for line in range(0, len(found), STEP):
+        one, other = (
+            load(heights, line, STEP) - planes[0, width],
+            load(heights, _RUN + line, STEP) - planes[1, width],
+        )
+        higher = maximum(one, other)
+        lead = maximum(higher, 0) - maximum(minimum(one, other), minimum(higher, 0))
+        label = where(higher > 0, where(other > one, 2, splat(1, STEP)), 0)
+        store(found, line, cast(where(lead > blur, label, -1), np.int32))
 
 
 @kernel
@@ -53,20 +95,22 @@ def label_directly(
     turn: Longs,
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
-    found, lines, point, normal = on_stack(np.int32, _RUN), on_stack(np.int32, _RUN), scratch[0], scratch[1]
-    heights, by_plane = on_stack(np.float64, _RUN), len(centres) == 2 and rows.plain and not rows.unit_length
-    offset, norms = _bisect(centres, normal) if by_plane else (0.0, 0.0)
+    found, lines, point, planes = (
+        on_stack(np.int32, _RUN),
+        on_stack(np.int32, _RUN),
+        scratch[0, : centres.shape[1]],
+        scratch[1:],
+    )
+    by_planes = 2 <= len(centres) <= 3 and rows.plain and not rows.unit_length
+    for other in range(1, len(centres) if by_planes else 0):
+        _bisect(centres, other, planes[other - 1])
     for first, last in claims(turn, len(labels), _RUN):
-        own, blur = labels[first:last], np.inf
-        if by_plane:
-            # `reach` exceeds every square, so it overflows first. No sum rounds len(point) / 8 + 8 times.
-            reach = 4 * (_project(rows, first, normal, heights[: len(own)]) + norms)
-            blur = reach * (2.0**-53 * (len(point) + 64)) + 1e-300
-        for line in range(len(own)):
-            if by_plane and abs(heights[line] - offset) > blur:
-                found[line] = heights[line] > offset
-            else:
-                fetch(rows, first + line, point)
+        own = labels[first:last]
+        if by_planes:
+            _label_by_planes(rows, first, planes, len(centres) == 3, found[: len(own)])
+        for line in range(unsigned(len(own))):
+            if not by_planes or found[line] < 0:
+                fetch(rows, first + signed(line), point)
                 found[line] = nearest_of(everyone, centres, point)
         follow_labels(rows, first, own[:0] if fresh else own, found[: len(own)], lines, ledger, totals, point)
         copy(found, own)

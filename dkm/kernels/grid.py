@@ -50,7 +50,7 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.rows import STEP, Rows, fetch_before, nearest_of, request, square
+from dkm.kernels.rows import STEP, Rows, fetch_before, manhattan, nearest_of, request, square
 from dkm.kernels.snapping import RADIUS, TILE, Grid, Tiles, Workbench, fill_tile, snap
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
@@ -81,7 +81,9 @@ class Blur(NamedTuple):
     zoom: int  # the centres' steps are 2^zoom times as fine
     of_row: float
     of_centre: float
-    diameter: float  # of the rounded centres, or more
+    diameter: (
+        float  # at least the Manhattan distance of any two rounded centres, over the root of the features
+    )
 
 
 class GridScratch(NamedTuple):
@@ -98,9 +100,12 @@ class GridScratch(NamedTuple):
 
 @kernel
 def code_grid_centres(
-    origin: Doubles, steps: float, centres: GridCentres, codes: Shorts
+    origin: Doubles, steps: float, root: float, centres: GridCentres, codes: Shorts
 ) -> tuple[int, float, float]:
-    """Returns the zoom, the longest rounding of a centre in its own steps, and a radius that holds all."""
+    """Returns the zoom, the longest rounding of a centre in its own steps, and half the `Blur.diameter`.
+
+    `root` is that of the count of features.
+    """
     worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
     for centre in range(len(centres.exact)):
         reach = max(reach, square(origin, centres.exact, centre))
@@ -125,7 +130,14 @@ def code_grid_centres(
         centres.halves[centre], centres.moved[centre] = norm >> 1 + zoom, outside
         if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
-    return zoom, np.sqrt(worst), min(np.sqrt(min(reach, spread)) * steps, RADIUS)
+    radius = min(np.sqrt(min(reach, spread)) * steps, RADIUS)
+    if len(centres.exact) <= PANEL and np.sqrt(reach) * steps <= RADIUS:
+        widest = 0.0
+        for centre in range(len(centres.exact)):
+            for other in range(centre):
+                widest = max(widest, manhattan(centres.exact[centre], centres.exact, other))
+        radius = widest * steps / (2 * root)
+    return zoom, np.sqrt(worst), radius
 
 
 @inline
@@ -181,7 +193,7 @@ def _margin(half_square: Vector, blur: Blur) -> Vector:
     """How far above the best score that of the nearest centre can lie.
 
     With r the distance to the best, the centres' rounding adds up to 2r times its length. The row's adds its
-    length times the distance between the two centres, which is at most their diameter, and about 2r.
+    length times the distance between the two centres, which is about 2r at most, or times the `diameter`.
     """
     zoom, error = 1 << blur.zoom, blur.of_row + blur.of_centre
     squared = half_square * (8 * (zoom * error) ** 2)
@@ -239,7 +251,9 @@ def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentr
             count, close = count + 1, close & close - 1
     count = count if centres.span > 1 else signed(lines)
     for rival in rivals[:count]:
-        outside |= centres.moved[unsigned(rival)] != 0
+        if centres.moved[unsigned(rival)]:
+            outside = True
+            break
     for centre in range(len(centres.exact) if outside else 0):
         rivals[centre] = centre
     return len(centres.exact) if outside else count

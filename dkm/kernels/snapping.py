@@ -24,7 +24,7 @@ from dkm.kernels.rows import STEP, Rows, fetch_before, shortened
 TILE = 4 * NATIVE  # rows
 RADIUS = 32000.0  # steps; half a squared distance then fits int32, up to a million features
 FLOATS = 2 * STEP  # float32 values at a time
-_FLOAT_BYTES = 4 * FLOATS
+_FLOAT_BYTES, _PAIRS = 4 * FLOATS, 2 * TILE
 
 
 class Grid(NamedTuple):
@@ -88,6 +88,7 @@ def fill_tile(batches: Rows, first: int, grid: Grid, bench: Workbench, tile: Int
     """Round the rows from `first` on."""
     features, stop = bench.codes.shape[1], min(first + TILE, len(batches.raw))
     is_quick = len(grid.shortcut) and (len(batches.raw) - stop) * features >= FLOATS
+    in_line = len(tile) == 1 and grid.batch == TILE  # the codes lie in the order of the tile's only line
     # Memory idles while rows are transposed, unless that takes only a moment at a time.
     for lane in range(0, TILE, NATIVE):
         start = first + lane
@@ -99,7 +100,11 @@ def fill_tile(batches: Rows, first: int, grid: Grid, bench: Workbench, tile: Int
                 rows = shortened(batches, min(grid.batch, stop - row) * features)
                 fetch_before(rows, row, bench.point, row + rows.ahead)
                 snap(bench.point, grid.origin, grid.steps, codes)
-        for w in range(0, len(tile), NATIVE):
+        for w in range(0, 0 if in_line else len(tile), NATIVE):
             transpose(bench.codes, bench.places, lane, w, tile, lane)
+    if in_line and features == 1:
+        store(tile, (0, 0), cast(load(bench.codes, (0, 0), TILE), np.int32))
+    elif in_line:
+        store(tile, (0, 0), load(bench.codes, (0, 0), _PAIRS))
     if features % 2:  # the last word ends with the next row's first feature
         store(tile, (len(tile) - 1, 0), load(tile, (len(tile) - 1, 0), TILE) & 0xFFFF)

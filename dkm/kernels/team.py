@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from ctypes import addressof, c_char
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 # Waking a thread takes about as long as this many cycles of work.
 CYCLES_PER_THREAD = 300_000
@@ -61,12 +64,10 @@ def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> N
         raise failure
 
 
-def share(function: Callable[..., object], parts: Sequence[tuple]) -> None:
+def share(function: Callable[..., T], parts: Sequence[tuple]) -> list[T]:
     """Call function(*part) for each part, each on a thread. It should release the GIL."""
     others = [_thread(os.getpid(), i).submit(function, *parts[i]) for i in range(1, len(parts))]
-    function(*parts[0])
-    for other in others:
-        other.result()
+    return [function(*parts[0]), *(other.result() for other in others)]
 
 
 def aligned(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:

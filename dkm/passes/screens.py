@@ -12,6 +12,7 @@ from dkm.kernels.totals import Ledger
 from dkm.passes.local import NO_LABELS, LocalPoints, values_of
 from dkm.passes.rounded import Lines, Tiled, workbench
 
+_PLANES_FROM = {2: 32, 3: 80}  # features, by k: one or two products a row then keep up with memory
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
 _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
 
@@ -19,7 +20,7 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 class NoScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         self._everyone = np.arange(len(centres), dtype=np.int32)
-        self.scratch = [aligned((2, local.width), np.float64) for _ in range(threads)]
+        self.scratch = [aligned((3, local.width + STEP), np.float64) for _ in range(threads)]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._centres, self._fresh = centres, fresh
@@ -87,10 +88,10 @@ class GridScreen:
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
     def coded_for(self, tiles: Tiled) -> tuple[grid.GridCentres, grid.Blur]:
-        zoom, moved, radius = grid.code_grid_centres(
-            tiles.origin, tiles.grid.steps, self._centres, self._line
-        )
         root = self._local.features**0.5
+        zoom, moved, radius = grid.code_grid_centres(
+            tiles.origin, tiles.grid.steps, root, self._centres, self._line
+        )
         # The hundredths cover all floating-point rounding.
         of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
         return self._centres, grid.Blur(zoom, of_row, of_centre, 2.01 * (radius + of_centre))
@@ -229,8 +230,13 @@ def choose_screen(
     local: LocalPoints, centres: np.ndarray, threads: int
 ) -> NoScreen | GridScreen | GroupScreen:
     once = local.shard.resident and not local.shard.spare
-    if once and len(centres) == 2 and local.features >= 32 and local.plain and not local.angular:
-        return NoScreen(local, centres, threads)  # one product a row keeps up with memory
+    if (
+        once
+        and local.plain
+        and not local.angular
+        and local.features >= _PLANES_FROM.get(len(centres), np.inf)
+    ):
+        return NoScreen(local, centres, threads)
     screen = screen_for(local.rows, local.features, len(centres), once)
     if screen is GridScreen and isinstance(local.rounded, Lines):
         screen = GroupScreen

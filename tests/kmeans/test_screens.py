@@ -109,9 +109,10 @@ def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset
     offset=st.sampled_from([0, 1, 1e4, 1e9]),
     aside=st.sampled_from([1, 1e4, 1e8]),
     unit=st.sampled_from([1e-160, 1e-150, 1, 1e140]),
+    third=st.sampled_from([None, 0, 1, 2]),
     seed=st.integers(0, 1000),
 )
-def test_rows_on_the_plane_between_two_centres(features, offset, aside, unit, seed):
+def test_rows_on_the_plane_between_two_centres(features, offset, aside, unit, third, seed):
     random = np.random.default_rng(seed)
     (a, b), rows = offset + random.normal(size=(2, features)), aside * random.normal(size=(600, features))
     normal, heights = (
@@ -122,6 +123,8 @@ def test_rows_on_the_plane_between_two_centres(features, offset, aside, unit, se
         unit * (rows + (a + b) / 2 + np.outer(heights - rows @ normal, normal)),
         pad(unit * np.array([a, b])),
     )
+    if third is not None:
+        centres = pad(np.insert(unit * np.array([a, b]), third, unit * (offset + random.normal(size=features)), axis=0))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "choose_screen", screens.NoScreen)
@@ -195,7 +198,7 @@ def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
 
 
 @pytest.mark.parametrize("screen", SCREENS)
-@pytest.mark.parametrize("k", [1, 2, 21, 50, 203])
+@pytest.mark.parametrize("k", [1, 2, 3, 21, 50, 203])
 def test_only_rows_that_are_not_finite_get_no_label(screen, k, monkeypatch):
     monkeypatch.setattr(assign, "choose_screen", screen)
     rows = mixture(300, 20, 4)
