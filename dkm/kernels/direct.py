@@ -43,7 +43,7 @@ def _bisect(centres: Doubles2, other: int, plane: Doubles) -> None:
 
 @inline
 def _project(rows: Rows, first: int, count: int, planes: Doubles2, both: bool, heights: Doubles) -> float:
-    """Multiply rows by the normal of one plane or `both`, into two heights each. Returns the sum of the rows' norms."""
+    """Multiply rows by the normal of one plane, or of `both`. Returns the sum of the rows' norms."""
     norms = splat(0.0, STEP)
     for line in range(unsigned(count)):
         row, f = first + signed(line), 0
@@ -51,10 +51,8 @@ def _project(rows: Rows, first: int, count: int, planes: Doubles2, both: bool, h
         while f < rows.features:
             prefetch(rows.raw, (row + rows.ahead, f * rows.item_size))
             values = read(rows.raw, (row, 0), rows.kind, f, rows.features)
-            one, other = (
-                one + values * load(planes, (0, f), STEP),
-                other + values * load(planes, (1, f), STEP),
-            )
+            one += values * load(planes, (0, f), STEP)
+            other += values * load(planes, (1, f), STEP)
             norms, f = norms + values * values, f + STEP
         heights[line], heights[line + unsigned(_RUN)] = total(one), total(other) if both else -np.inf
     return total(norms)
@@ -64,7 +62,7 @@ def _project(rows: Rows, first: int, count: int, planes: Doubles2, both: bool, h
 def _label_by_planes(rows: Rows, first: int, planes: Doubles2, both: bool, found: Ints) -> None:
     """-1 where rounding could decide, here or in `square`."""
     heights, width = on_stack(np.float64, _HEIGHTS), len(rows.anchor)
-    if both:
+    if both:  # so that each case gets a loop of its own
         norms = _project(rows, first, len(found), planes, truth(True), heights)
     else:
         norms = _project(rows, first, len(found), planes, truth(False), heights)
@@ -72,10 +70,8 @@ def _label_by_planes(rows: Rows, first: int, planes: Doubles2, both: bool, found
     reach = 4 * (norms + planes[0, width + 1] + planes[1, width + 1])
     blur = reach * (2.0**-52 * (width + 64)) + 1e-300
     for line in range(0, len(found), STEP):
-        one, other = (
-            load(heights, line, STEP) - planes[0, width],
-            load(heights, _RUN + line, STEP) - planes[1, width],
-        )
+        one = load(heights, line, STEP) - planes[0, width]
+        other = load(heights, _RUN + line, STEP) - planes[1, width]
         higher = maximum(one, other)
         lead = maximum(higher, 0) - maximum(minimum(one, other), minimum(higher, 0))
         label = where(higher > 0, where(other > one, 2, splat(1, STEP)), 0)
@@ -95,12 +91,8 @@ def label_directly(
     turn: Longs,
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
-    found, lines, point, planes = (
-        on_stack(np.int32, _RUN),
-        on_stack(np.int32, _RUN),
-        scratch[0, : centres.shape[1]],
-        scratch[1:],
-    )
+    found, lines = on_stack(np.int32, _RUN), on_stack(np.int32, _RUN)
+    point, planes = scratch[0, : centres.shape[1]], scratch[1:]
     by_planes = 2 <= len(centres) <= 3 and rows.plain and not rows.unit_length
     for other in range(1, len(centres) if by_planes else 0):
         _bisect(centres, other, planes[other - 1])

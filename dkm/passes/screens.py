@@ -12,7 +12,6 @@ from dkm.kernels.totals import Ledger
 from dkm.passes.local import NO_LABELS, LocalPoints, values_of
 from dkm.passes.rounded import Lines, Tiled, workbench
 
-_PLANES_FROM = {2: 32, 3: 80}  # features, by k: one or two products a row then keep up with memory
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
 _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
 
@@ -226,16 +225,19 @@ def screen_for(rows: int, features: int, k: int, once: bool) -> type[NoScreen | 
     return GroupScreen if pays else GridScreen
 
 
+def _planes_pay(local: LocalPoints, k: int) -> bool:
+    """One or two products a row keep up with memory. Rounding does not, though it is quick for float32."""
+    if k not in (2, 3) or not local.plain or local.angular:
+        return False
+    is_single = any(values_of(rows).dtype == np.float32 for _, rows in local.blocks())
+    return local.features >= (32 if is_single else 8) * (k - 1)
+
+
 def choose_screen(
     local: LocalPoints, centres: np.ndarray, threads: int
 ) -> NoScreen | GridScreen | GroupScreen:
     once = local.shard.resident and not local.shard.spare
-    if (
-        once
-        and local.plain
-        and not local.angular
-        and local.features >= _PLANES_FROM.get(len(centres), np.inf)
-    ):
+    if once and _planes_pay(local, len(centres)):
         return NoScreen(local, centres, threads)
     screen = screen_for(local.rows, local.features, len(centres), once)
     if screen is GridScreen and isinstance(local.rounded, Lines):

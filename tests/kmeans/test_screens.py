@@ -114,17 +114,11 @@ def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset
 )
 def test_rows_on_the_plane_between_two_centres(features, offset, aside, unit, third, seed):
     random = np.random.default_rng(seed)
-    (a, b), rows = offset + random.normal(size=(2, features)), aside * random.normal(size=(600, features))
-    normal, heights = (
-        (a - b) / np.linalg.norm(a - b),
-        random.normal(size=600) * 10 ** random.uniform(-17, 1, 600),
-    )
-    rows, centres = (
-        unit * (rows + (a + b) / 2 + np.outer(heights - rows @ normal, normal)),
-        pad(unit * np.array([a, b])),
-    )
-    if third is not None:
-        centres = pad(np.insert(unit * np.array([a, b]), third, unit * (offset + random.normal(size=features)), axis=0))
+    (a, b, c), rows = offset + random.normal(size=(3, features)), aside * random.normal(size=(600, features))
+    normal = (a - b) / np.linalg.norm(a - b)
+    heights = random.normal(size=600) * 10 ** random.uniform(-17, 1, 600)
+    rows = unit * (rows + (a + b) / 2 + np.outer(heights - rows @ normal, normal))
+    centres = pad(unit * (np.array([a, b]) if third is None else np.insert([a, b], third, c, axis=0)))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "choose_screen", screens.NoScreen)
