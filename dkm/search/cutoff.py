@@ -49,23 +49,24 @@ class Cutoff:
         self._range, self._last = (0, INFINITE), 0
 
     def of_keys(self, keys: np.ndarray) -> int:
-        sketch, low, high = Sketch(keys, NO_LABELS, np.empty((0, 0)), 0.0), 0, INFINITE
-        while low < high:
-            low, high = self._narrow(sketch, low, high, False)
-        return low >> 32
+        return self._close_in(Sketch(keys, NO_LABELS, np.empty((0, 0)), 0.0), 0, INFINITE, 0, False)[0] >> 32
 
     def of_squares(self, sketch: Sketch) -> int:
         """As a code. The sketch's blur must be the greatest of all ranks."""
-        low, high = self._range
-        while high - low > max(_FEW // self._points.count, 1 << 32):
-            low, high = self._narrow(sketch, low, high, False)
-        low, high = blurred(low, high, sketch.blur)
-        while low < high:
-            low, high = self._narrow(sketch, low, high, True)
+        rough = self._close_in(sketch, *self._range, max(_FEW // self._points.count, 1 << 32), False)
+        low, _ = self._close_in(sketch, *blurred(*rough, sketch.blur), 0, True)
         # The cutoff moves less and less, so most rows will need no bin.
         near = min(_NEAR + abs(low - self._last), _OCTAVE)
         self._range, self._last = (max(low - near, 0), min(low + near, INFINITE)), low
         return low
+
+    def _close_in(self, sketch: Sketch, low: int, high: int, width: int, exact: bool) -> tuple[int, int]:
+        """Narrow a guessed range down to this width. After the first step it only shrinks, so this ends."""
+        known = 0, INFINITE
+        while high - low > width:
+            low, high = self._narrow(sketch, low, high, exact)
+            low, high = known = max(low, known[0]), min(high, known[1])
+        return low, high
 
     def _narrow(self, sketch: Sketch, low: int, high: int, exact: bool) -> tuple[int, int]:
         """A smaller range that holds the cutoff, or if this does not, all codes on the side that does."""
