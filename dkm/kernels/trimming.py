@@ -114,11 +114,8 @@ def fill_bins(
             tickets = int(weight(rows, first + found[i]) * axis.unit)
             if tickets and code >= axis.low:
                 own = bins[unsigned(max(((axis.high - code) >> axis.shift) + 1, 0))]
-                own[0], own[1], own[2] = (
-                    own[0] + tickets,
-                    max(own[1], axis.high - code),
-                    max(own[2], code - axis.low),
-                )
+                own[0] += tickets
+                own[1], own[2] = max(own[1], axis.high - code), max(own[2], code - axis.low)
 
 
 @kernel

@@ -28,10 +28,9 @@ class Assignment:
         if ledger:
             room = max(_TOTALS_BYTES, local.rows * local.features)
             threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))
+        shard = local.shard
         # Zeroing them first would add a tenth to the labelling of short rows.
-        self.labels = (
-            np.empty(local.rows, np.int32) if local.shard.resident else local.shard.per_row(np.int32)
-        )
+        self.labels = np.empty(shard.rows, np.int32) if shard.resident else shard.per_row(np.int32)
         self._screen = choose_screen(local, centres, threads)
         self._workers = [
             (team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS, scratch)

@@ -79,9 +79,8 @@ class GridScreen:
     ) -> None:
         tiles = self._tiled(span, rows)
         block, (centres, blur) = (rows, tiles.batches(rows), tiles.grid, tiles.kept), self.coded_for(tiles)
-        team.run(
-            grid.label_on_grid, (*block, centres, blur, labels, self.keys[span], self._fresh, ledger), workers
-        )
+        shared = *block, centres, blur, labels, self.keys[span], self._fresh, ledger
+        team.run(grid.label_on_grid, shared, workers)
         # Shifts cost a square up to 6, and so a distance under 3.
         self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
