@@ -37,7 +37,6 @@ def test_one_process_does_not_load_mpi(dkm):
         ("raise InputError('truncated')", 2, "truncated"),
         ("bytearray(1 << 60)", 1, "out of memory"),
         ("kill('SIGKILL')", 1, "died of signal 9"),
-        ("os._exit(3)", 1, "exit status 3"),
         ("kill('SIGSTOP')", 1, "nothing heard"),
     ],
 )
@@ -46,6 +45,16 @@ def test_one_rank_fails(dkm, tmp_path, statement, status, words):
     assert "rank 1" in the_message(done)
     assert words in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_rank_exits_without_a_word(dkm, tmp_path):
+    """In about one run of twenty MPICH's launcher overlooks that, and the heartbeat ends the job instead."""
+    for _ in range(6):
+        done = dkm(*FIT, "-n", 3, "--timeout", 2, env=fault("1 writing 0 os._exit(3)"), status=1)
+        assert list(tmp_path.iterdir()) == []
+        if "nothing heard from rank 1" not in the_message(done):
+            break
+    assert "rank 1 ended unexpectedly, with exit status 3" in the_message(done)
 
 
 def test_a_failure_does_not_wait_for_busy_ranks(dkm):
