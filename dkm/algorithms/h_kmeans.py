@@ -31,7 +31,7 @@ def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:
         journal.keep(stage, centres=centres, rows=rows, history=np.array(history))
         journal.tick("iterating", len(history), params.max_iter)
         central, found = trimming.central_rows(trimming.means(assignment, centres))
-        if empty := np.flatnonzero(central < 0).tolist():
+        if empty := (central < 0).nonzero()[0].tolist():
             farthest = -1 if params.as_published else trimming.farthest_kept_row()
             if farthest not in central:
                 central[empty[0]], found[empty[0]] = farthest, points.take(np.array([farthest]))[0]

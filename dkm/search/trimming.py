@@ -54,11 +54,10 @@ class Trimming:
 
     def central_rows(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The global number and the point of the member nearest to each mean, outliers apart; or -1 and 0."""
-        k, threads, travelled = len(means), len(self._rooms), np.zeros(len(means))
-        if self._chase:
-            travelled = self._chase.travelled + np.sqrt(squares_between(means, self._chase.means))
-        self._chase = Chase(means, travelled)
-        squares, numbers = np.full((threads, k), np.inf), np.full((threads, k), -1)
+        k, threads, last = len(means), len(self._rooms), self._chase or Chase(means, np.zeros(len(means)))
+        self._chase = Chase(means, last.travelled + np.sqrt(squares_between(means, last.means)))
+        squares, numbers = np.empty((threads, k)), np.empty((threads, k), np.int64)
+        squares[:], numbers[:] = np.inf, -1
         points, limits = np.zeros((threads, *means.shape)), np.empty((threads, k, 3), np.int32)
         limits[:] = 0, self._edge, OUTLIER
         workers = [
@@ -67,6 +66,8 @@ class Trimming:
         for span, rows in self._local.blocks():
             own = part(self._sketch, span), self._past[span]
             team.run(find_central_rows, (rows, self._points.first + span.start, *own, self._chase), workers)
+        if threads == self._points.comm.size == 1:
+            return numbers[0], points[0]
         central = self._first_of_least(squares, numbers)
         # Only one thread of one rank has each, so a sum of bits delivers it.
         bits = (points.view(np.int64) * (numbers == central)[..., None]).sum(axis=0)
