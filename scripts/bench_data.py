@@ -130,6 +130,7 @@ SHAPES = [
     Workload("uniform noise", 2, lambda: uniform(200_000, 768)),
     Workload("uniform noise", 512, lambda: uniform(50_000, 1000)),
     Workload("Student t, 2 degrees", 50, lambda: student(1_000_000, 10, 2)),
+    Workload("Student t, 3 degrees", 13, lambda: student(32_000, 1535, 3).astype(np.float32)),
     Workload("log-normal", 200, lambda: lognormal(200_000, 64, 2)),
     Workload("integers", 32, lambda: (mixture(1_000_000, 20, 32) * 100).astype(np.int64)),
     Workload("Fortran order", 32, lambda: np.asfortranarray(mixture(1_000_000, 20, 32))),
