@@ -81,18 +81,16 @@ class Blur(NamedTuple):
     zoom: int  # the centres' steps are 2^zoom times as fine
     of_row: float
     of_centre: float
-    diameter: (
-        float  # at least the Manhattan distance of any two rounded centres, over the root of the features
-    )
+    diameter: float  # at least any two rounded centres' Manhattan distance, over the root of the features
 
 
 class GridScratch(NamedTuple):
     point: Doubles
     scores: Ints2  # (line, row)
     limits: Ints  # by row of the tile: the score under which a centre has a chance
-    norms: Ints  # likewise
+    norms: Ints  # by row of the tile
     found: Ints  # the labels of a run of rows
-    keys: Ints  # likewise
+    keys: Ints  # of the same run
     changed: Ints
     agenda: Ints
     bench: Workbench

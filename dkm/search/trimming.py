@@ -36,9 +36,10 @@ class Trimming:
         local, ledger = self._local, self._points.ledger
         greatest = float(self._points.comm.max(np.array([blur or 0.0]))[0])
         self._sketch = sketch = Sketch(self._keys, labels, centres, greatest)
-        for span, rows in local.blocks() if blur is None else ():
+        if blur is None:
             points = [(local.room(),) for _ in range(local.sweep_threads())]
-            team.run(find_keys, (rows, part(sketch, span)), points)
+            for span, rows in local.blocks():
+                team.run(find_keys, (rows, part(sketch, span)), points)
         cutoff = self._cutoff.of_squares(sketch) if self._cutoff else INFINITE
         if not self._cutoff:
             self._banish_farthest(labels, len(centres))
