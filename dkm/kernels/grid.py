@@ -2,9 +2,7 @@
 
 Products of grid points are exact integers, and rounding moves a row by at most sqrt(d) / 2 steps. With what
 it moves a centre, that bounds the error of a score, and only a row whose two best scores are closer needs
-float64. A centre outside the ball that the grid covers is moved onto it, which can only shorten its distance
-to a row inside. A row outside is labelled in float64 alone. Centres that huddle near the middle, as those of
-noisy data do, are rounded in finer steps.
+float64. A row outside the ball that the grid covers is labelled in float64 alone.
 """
 
 from typing import NamedTuple
@@ -13,14 +11,10 @@ import numpy as np
 
 from dkm.kernels.build import (
     Doubles,
-    Doubles2,
-    Floats,
     Ints,
     Ints2,
-    Ints3,
     Longs,
     Longs2,
-    Shorts,
     inline,
     kernel,
 )
@@ -32,7 +26,6 @@ from dkm.kernels.lanes import (
     bits,
     cast,
     dot,
-    dot_each,
     load,
     lowest_bit,
     maximum,
@@ -43,45 +36,22 @@ from dkm.kernels.lanes import (
     reinterpret,
     signed,
     splat,
-    splat_each,
     store,
     total,
     truth,
     unsigned,
     where,
 )
-from dkm.kernels.rows import STEP, Rows, fetch_before, manhattan, nearest_of, request, square
-from dkm.kernels.snapping import RADIUS, TILE, Grid, Tiles, Workbench, fill_tile, snap
-from dkm.kernels.tiles import PANEL, SUMS
+from dkm.kernels.rows import Rows, fetch_before, nearest_of, request, square
+from dkm.kernels.scoring import AT_ONCE, EDGE, Blur, GridCentres, products
+from dkm.kernels.sifting import Sieve, sift
+from dkm.kernels.snapping import TILE, Grid, Tiles, Workbench, fill_tile
+from dkm.kernels.tiles import PANEL
 from dkm.kernels.totals import Ledger
 
 NEVER = 2**31 - 1  # above every score
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
-_EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside the ball
-_MOST_ZOOM = 6  # so that a score and its margin still fit int32
-_AHEAD = 2048 // TILE  # words; a tile that came from farther ahead would leave the first cache again
-_AT_ONCE = SUMS // TILE  # centres
 _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
-
-
-class GridCentres(NamedTuple):
-    """A `line` of scores is a centre's, or the best of a `span` of centres: whole panels, 64 at most."""
-
-    exact: Doubles2
-    panels: Ints3  # negated
-    halves: Ints  # so that a score is (|x - c|^2 - |x|^2) / 2, times 2^zoom
-    moved: Ints  # 1 for a centre that lies outside the ball
-    marks: Floats  # the count of lines plus each one's number, so that a sum of marks tells one from several
-    span: int
-
-
-class Blur(NamedTuple):
-    """What rounding can hide, in the steps of the rows."""
-
-    zoom: int  # the centres' steps are 2^zoom times as fine
-    of_row: float
-    of_centre: float
-    diameter: float  # at least any two rounded centres' Manhattan distance, over the root of the features
 
 
 class GridScratch(NamedTuple):
@@ -94,80 +64,26 @@ class GridScratch(NamedTuple):
     changed: Ints
     agenda: Ints
     bench: Workbench
-
-
-@kernel
-def code_grid_centres(
-    origin: Doubles, steps: float, root: float, centres: GridCentres, codes: Shorts
-) -> tuple[int, float, float]:
-    """Returns the zoom, the longest rounding of a centre in its own steps, and half the `Blur.diameter`.
-
-    `root` is that of the count of features.
-    """
-    worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
-    for centre in range(len(centres.exact)):
-        reach = max(reach, square(origin, centres.exact, centre))
-        spread = max(spread, square(centres.exact[0], centres.exact, centre))
-    while zoom < _MOST_ZOOM and np.sqrt(reach) * steps * (2 << zoom) <= RADIUS:
-        zoom += 1
-    for centre in range(len(centres.exact)):
-        place, distance = centres.exact[centre], np.sqrt(square(origin, centres.exact, centre))
-        outside = distance * steps > RADIUS
-        scale = RADIUS / distance if outside else steps * (1 << zoom)
-        snap(place, origin, scale, codes)
-        norm, misses = 0, splat(0.0, STEP)
-        for f in range(0, len(place), STEP):
-            miss = (load(place, f, STEP) - load(origin, f, STEP)) * scale
-            miss -= cast(load(codes, f, STEP), np.float64)
-            misses += miss * miss
-        worst = max(worst, total(misses))
-        for w in range(centres.panels.shape[1]):
-            low, high = codes[2 * w], codes[2 * w + 1]
-            centres.panels[centre // PANEL, w, centre % PANEL] = (-high << 16) | (-low & 0xFFFF)
-            norm += low * low + high * high
-        centres.halves[centre], centres.moved[centre] = norm >> 1 + zoom, outside
-        if centres.span == 1:
-            centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
-    radius = min(np.sqrt(min(reach, spread)) * steps, RADIUS)
-    if len(centres.exact) <= PANEL and np.sqrt(reach) * steps <= RADIUS:
-        widest = 0.0
-        for centre in range(len(centres.exact)):
-            for other in range(centre):
-                widest = max(widest, manhattan(centres.exact[centre], centres.exact, other))
-        radius = widest * steps / (2 * root)
-    return zoom, np.sqrt(worst), radius
-
-
-@inline
-def _products(tile: Ints2, centres: GridCentres, first: int, arriving: bool) -> tuple[tuple, Vector]:
-    """The scores of a few centres, and the rows' norms. An `arriving` tile is on its way from memory."""
-    sums, norms = splat_each(centres.halves, first, _AT_ONCE, TILE), splat(np.int32(-_EDGE), TILE)
-    panel, column = centres.panels[first // unsigned(PANEL)], first % unsigned(PANEL)
-    for w in range(unsigned(len(tile))):
-        x = load(tile, (w, 0), TILE)
-        sums, norms = dot_each(panel, (w, column), x, sums, False), minimum(dot(norms, x, x, False), 0)
-        for lane in range(0, TILE if arriving else 0, 16):
-            prefetch(tile, (w + unsigned(_AHEAD), lane))
-    return sums, norms + _EDGE
+    sieve: Sieve
 
 
 @inline
 def _score(tile: Ints2, centres: GridCentres, scores: Ints2) -> tuple[Vector, Vector]:
     """Write the lines of scores, and return their best and the rows' norms."""
-    sums, norms = _products(tile, centres, unsigned(0), truth(True))
+    sums, norms = products(tile, centres.rounded, unsigned(0), truth(True))
     best = least = minimum_of(sums)
     if centres.span == 1:
         store(scores, (0, 0), sums)
-        for first in range(unsigned(_AT_ONCE), unsigned(len(scores)), unsigned(_AT_ONCE)):
-            sums = _products(tile, centres, first, truth(False))[0]
+        for first in range(unsigned(AT_ONCE), unsigned(len(scores)), unsigned(AT_ONCE)):
+            sums = products(tile, centres.rounded, first, truth(False))[0]
             store(scores, (first, 0), sums)
             best = minimum(best, minimum_of(sums))
         return best, norms
-    first, span = unsigned(_AT_ONCE), unsigned(centres.span)
+    first, span = unsigned(AT_ONCE), unsigned(centres.span)
     for line in range(unsigned(len(scores))):
         while first < line * span + span:
-            least = minimum(least, minimum_of(_products(tile, centres, first, truth(False))[0]))
-            first += unsigned(_AT_ONCE)
+            least = minimum(least, minimum_of(products(tile, centres.rounded, first, truth(False))[0]))
+            first += unsigned(AT_ONCE)
         store(scores, (line, 0), least)
         best, least = minimum(best, least), splat(np.int32(NEVER), TILE)
     return best, norms
@@ -178,10 +94,12 @@ def _within(tile: Ints2, lane: int, centres: GridCentres, first: int, limit: np.
     """Score one row again. Returns a bit for each centre of the span that scores under `limit`."""
     close = offset = 0
     while offset < centres.span:
-        scores = load(centres.halves, first + offset, PANEL)
+        scores = load(centres.rounded.halves, first + offset, PANEL)
         panel = unsigned(first + offset) // unsigned(PANEL)
         for w in range(unsigned(len(tile))):
-            scores = dot(scores, tile[w, unsigned(lane)], load(centres.panels, (panel, w, 0), PANEL), False)
+            scores = dot(
+                scores, tile[w, unsigned(lane)], load(centres.rounded.panels, (panel, w, 0), PANEL), False
+            )
         close, offset = close | bits(scores < limit) << offset, offset + PANEL
     return close
 
@@ -201,6 +119,22 @@ def _margin(half_square: Vector, blur: Blur) -> Vector:
 
 
 @inline
+def _tally(scores: Ints2, limit: Vector, centres: GridCentres) -> Vector:
+    """The number of the only line under the limit; for several, about that many times the count of lines."""
+    marks = splat(np.float32(-len(scores)), TILE)
+    for line in range(unsigned(len(scores))):
+        marks = where(load(scores, (line, 0), TILE) < limit, marks + centres.marks[line], marks)
+    return marks
+
+
+@inline
+def _is_crowded(marks: Vector, norms: Vector, lines: int) -> bool:
+    """Whether to measure the rivals in float64 would take longer than to score the tile again."""
+    costs = where((marks >= lines) & (norms < EDGE), marks + 4 * lines, 0)
+    return total(costs) > 4 * lines * lines
+
+
+@inline
 def screen_tile(
     tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints
 ) -> tuple[int, Vector]:
@@ -212,10 +146,12 @@ def screen_tile(
     best, norms = _score(tile, centres, scores)
     half_square = maximum(cast((best >> blur.zoom) + (norms >> 1), np.float32) + 2, 0)  # shifts lose under 2
     limit = best + _margin(half_square, blur)
-    marks = splat(np.float32(-len(scores)), TILE)
-    for line in range(unsigned(len(scores))):
-        marks = where(load(scores, (line, 0), TILE) < limit, marks + centres.marks[line], marks)
-    doubtful = bits((marks >= len(scores)) | (norms == _EDGE))
+    marks = _tally(scores, limit, centres)
+    if len(centres.remainders.halves) and _is_crowded(marks, norms, len(scores)):
+        sift(tile, centres, blur, scratch.sieve, scores)
+        limit = splat(np.int32(1), TILE)
+        marks = _tally(scores, limit, centres)
+    doubtful = bits((marks >= len(scores)) | (norms == EDGE))
     store(found, 0, cast(minimum(marks, len(scores) - 1), np.int32))
     store(scratch.limits, 0, limit)
     store(scratch.norms, 0, norms)
@@ -237,7 +173,7 @@ def lanes_in_use(rows_left: int) -> int:
 def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentres, rivals: Ints) -> int:
     """List the centres that have a chance, and return their count."""
     limit, lines, count = scratch.limits[lane], unsigned(0), 0
-    outside = scratch.norms[lane] == _EDGE
+    outside = scratch.norms[lane] == EDGE
     near = rivals[len(centres.exact) :] if centres.span > 1 else rivals
     for line in range(unsigned(0 if outside else len(scratch.scores))):
         near[lines] = line

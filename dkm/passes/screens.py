@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dkm.kernels import bounds, direct, floors, grid, groups, snapping, team
+from dkm.kernels import bounds, direct, floors, grid, groups, scoring, sifting, snapping, team
 from dkm.kernels.groups import TILE
 from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
 from dkm.kernels.rows import STEP, Rows
@@ -38,9 +38,19 @@ def _span(k: int, features: int) -> int:
     return PANEL * min(max(round((k / 16 / (features + 6)) ** 0.5), 1), 8)
 
 
+def _sifting_pays(k: int, features: int) -> bool:
+    """It compares each two centres, which must take less time than the products."""
+    return features >= 32 and k <= min(features, 256)
+
+
+def _room_for_centres(slots: int, features: int) -> scoring.Coded:
+    panels = np.zeros((slots // PANEL, -(-features // 2), PANEL), np.int32)
+    return scoring.Coded(panels, np.full(slots, grid.NEVER, np.int32))
+
+
 class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
-        k, self._local, self._line = len(centres), local, np.empty(local.width, np.int16)
+        k, self._local, self._codes = len(centres), local, np.empty((2, local.width), np.int16)
         span = _span(k, local.features)
         slots = round_up(k, max(span, PANEL))
         self._alike: set[int] = set()  # the first rows of blocks
@@ -49,9 +59,10 @@ class GridScreen:
         # Long runs spread the wait for their first changed row, but threads should finish together.
         run = max(4, min(2**20 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
         run *= snapping.TILE
+        sifted = k if _sifting_pays(k, local.features) else 0
         self._coded = (
-            np.zeros((slots // PANEL, -(-local.features // 2), PANEL), np.int32),
-            np.full(slots, grid.NEVER, np.int32),
+            _room_for_centres(slots, local.features),
+            _room_for_centres(round_up(sifted, PANEL), local.features),
             np.zeros(slots, np.int32),
             np.arange(lines, 2 * lines, dtype=np.float32),
             span,
@@ -67,12 +78,16 @@ class GridScreen:
                 aligned(run, np.int32),
                 np.empty(grid.AGENDA + snapping.TILE * (k + 3) + slots, np.int32),
                 workbench(local),
+                sifting.Sieve(
+                    aligned((round_up(sifted, PANEL), snapping.TILE), np.int32),
+                    np.zeros((sifted, sifted), np.int32),
+                ),
             )
             for _ in range(threads)
         ]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
-        self._centres, self._fresh = grid.GridCentres(centres, *self._coded), fresh
+        self._centres, self._fresh = scoring.GridCentres(centres, *self._coded), fresh
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -85,14 +100,18 @@ class GridScreen:
         self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
-    def coded_for(self, tiles: Tiled) -> tuple[grid.GridCentres, grid.Blur]:
+    def coded_for(self, tiles: Tiled) -> tuple[scoring.GridCentres, scoring.Blur]:
         root = self._local.features**0.5
-        zoom, moved, radius = grid.code_grid_centres(
-            tiles.origin, tiles.grid.steps, root, self._centres, self._line
+        zoom, moved, radius = scoring.code_grid_centres(
+            tiles.origin, tiles.grid.steps, root, self._centres, self._codes
         )
+        for scratch in self.scratch:
+            scratch.sieve.margins.fill(0)
         # The hundredths cover all floating-point rounding.
         of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
-        return self._centres, grid.Blur(zoom, of_row, of_centre, 2.01 * (radius + of_centre))
+        return self._centres, scoring.Blur(
+            tiles.grid.steps, zoom, of_row, of_centre, 2.01 * (radius + of_centre)
+        )
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""

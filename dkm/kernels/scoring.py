@@ -1,0 +1,138 @@
+"""Centres on the int16 grid, and their scores for a tile of rows.
+
+A centre outside the ball that the grid covers is moved onto it, which can only shorten its distance to a row
+inside. Centres that huddle near the middle, as those of noisy data do, are rounded in finer steps.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dkm.kernels.build import (
+    Doubles,
+    Doubles2,
+    Floats,
+    Ints,
+    Ints2,
+    Ints3,
+    Shorts,
+    Shorts2,
+    inline,
+    kernel,
+)
+from dkm.kernels.lanes import (
+    Vector,
+    cast,
+    dot,
+    dot_each,
+    load,
+    minimum,
+    prefetch,
+    splat,
+    splat_each,
+    store,
+    total,
+    unsigned,
+)
+from dkm.kernels.rows import STEP, manhattan, square
+from dkm.kernels.snapping import RADIUS, TILE, snapped
+from dkm.kernels.tiles import PANEL, SUMS
+
+EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside the ball
+AT_ONCE = SUMS // TILE  # centres
+FINER = 10  # bits; so that the score of a remainder fits int32, up to 4,096 features
+_MOST_ZOOM = 6  # so that a score and its margin still fit int32
+_AHEAD = 2048 // TILE  # words; a tile that came from farther ahead would leave the first cache again
+
+
+class Coded(NamedTuple):
+    panels: Ints3  # negated
+    halves: Ints  # so that a score is (|x - c|^2 - |x|^2) / 2, times 2^zoom
+
+
+class GridCentres(NamedTuple):
+    """A `line` of scores is a centre's, or the best of a `span` of centres: whole panels, 64 at most."""
+
+    exact: Doubles2
+    rounded: Coded
+    remainders: Coded  # what the rounding took from the scores, times 2^FINER; or empty
+    moved: Ints  # 1 for a centre that lies outside the ball
+    marks: Floats  # the count of lines plus each one's number, so that a sum of marks tells one from several
+    span: int
+
+
+class Blur(NamedTuple):
+    """What rounding can hide, in the steps of the rows."""
+
+    steps: float  # per unit of distance
+    zoom: int  # the centres' steps are 2^zoom times as fine
+    of_row: float
+    of_centre: float
+    diameter: float  # at least any two rounded centres' Manhattan distance, over the root of the features
+
+
+@inline
+def _place(codes: Shorts, centre: int, panels: Ints3) -> int:
+    """Returns the norm."""
+    norm = 0
+    for w in range(panels.shape[1]):
+        low, high = codes[2 * w], codes[2 * w + 1]
+        panels[centre // PANEL, w, centre % PANEL] = (-high << 16) | (-low & 0xFFFF)
+        norm += low * low + high * high
+    return norm
+
+
+@kernel
+def code_grid_centres(
+    origin: Doubles, steps: float, root: float, centres: GridCentres, codes: Shorts2
+) -> tuple[int, float, float]:
+    """Returns the zoom, the longest rounding of a centre in its own steps, and half the `Blur.diameter`.
+
+    `root` is that of the count of features.
+    """
+    worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
+    for centre in range(len(centres.exact)):
+        reach = max(reach, square(origin, centres.exact, centre))
+        spread = max(spread, square(centres.exact[0], centres.exact, centre))
+    while zoom < _MOST_ZOOM and np.sqrt(reach) * steps * (2 << zoom) <= RADIUS:
+        zoom += 1
+    for centre in range(len(centres.exact)):
+        place, distance = centres.exact[centre], np.sqrt(square(origin, centres.exact, centre))
+        outside = distance * steps > RADIUS
+        scale = RADIUS / distance if outside else steps * (1 << zoom)
+        norm = misses = splat(0.0, STEP)
+        for f in range(0, len(place), STEP):
+            wanted = (load(place, f, STEP) - load(origin, f, STEP)) * scale
+            rounded = cast(snapped(wanted, 1.0), np.int16)
+            miss = wanted - cast(rounded, np.float64)
+            store(codes, (0, f), rounded)
+            store(codes, (1, f), cast(snapped(miss, 2.0**FINER), np.int16))
+            norm, misses = norm + wanted * wanted, misses + miss * miss
+        worst, half = max(worst, total(misses)), _place(codes[0], centre, centres.rounded.panels) >> 1 + zoom
+        centres.rounded.halves[centre], centres.moved[centre] = half, outside
+        if len(centres.remainders.halves):
+            _place(codes[1], centre, centres.remainders.panels)
+            centres.remainders.halves[centre] = (total(norm) / (2 << zoom) - half) * 2**FINER
+        if centres.span == 1:
+            centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
+    radius = min(np.sqrt(min(reach, spread)) * steps, RADIUS)
+    if len(centres.exact) <= PANEL and np.sqrt(reach) * steps <= RADIUS:
+        widest = 0.0
+        for centre in range(len(centres.exact)):
+            for other in range(centre):
+                widest = max(widest, manhattan(centres.exact[centre], centres.exact, other))
+        radius = widest * steps / (2 * root)
+    return zoom, np.sqrt(worst), radius
+
+
+@inline
+def products(tile: Ints2, centres: Coded, first: int, arriving: bool) -> tuple[tuple, Vector]:
+    """The scores of a few centres, and the rows' norms. An `arriving` tile is on its way from memory."""
+    sums, norms = splat_each(centres.halves, first, AT_ONCE, TILE), splat(np.int32(-EDGE), TILE)
+    panel, column = centres.panels[first // unsigned(PANEL)], first % unsigned(PANEL)
+    for w in range(unsigned(len(tile))):
+        x = load(tile, (w, 0), TILE)
+        sums, norms = dot_each(panel, (w, column), x, sums, False), minimum(dot(norms, x, x, False), 0)
+        for lane in range(0, TILE if arriving else 0, 16):
+            prefetch(tile, (w + unsigned(_AHEAD), lane))
+    return sums, norms + EDGE

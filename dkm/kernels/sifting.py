@@ -1,0 +1,49 @@
+"""A second look at a tile in which the grid leaves many rows in doubt.
+
+That happens where centres lie much nearer to each other than to their rows. Scoring the remainders of the
+centres undoes their rounding. The rows' rounding then sways two scores only as far as the centres differ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dkm.kernels.build import Ints2, apart, inline
+from dkm.kernels.lanes import load, minimum, splat, store, truth, unsigned, where
+from dkm.kernels.rows import manhattan
+from dkm.kernels.scoring import AT_ONCE, FINER, Blur, GridCentres, products
+from dkm.kernels.snapping import RADIUS, TILE
+
+
+class Sieve(NamedTuple):
+    scores: Ints2  # (centre, row)
+    margins: Ints2  # for each two centres; zeros until a tile needs them
+
+
+@inline
+def _find_margins(centres: GridCentres, blur: Blur, features: int, margins: Ints2) -> None:
+    # A row is at most RADIUS long, and misses half of each remainder's step. Shifts lose under 2.
+    least = RADIUS * np.sqrt(features) / 2**FINER + 4
+    for centre in range(len(margins)):
+        for other in range(centre + 1):
+            sway = 0.51 * manhattan(centres.exact[centre], centres.exact, other) * blur.steps
+            if centres.moved[centre] or centres.moved[other]:
+                sway = blur.of_row * 2 * RADIUS
+            margins[centre, other] = margins[other, centre] = least + sway * (1 << blur.zoom)
+
+
+@apart
+def sift(tile: Ints2, centres: GridCentres, blur: Blur, sieve: Sieve, scores: Ints2) -> None:
+    """Replace the scores: 0 if the centre has a chance, and otherwise 1."""
+    k, fine = unsigned(len(sieve.margins)), sieve.scores
+    if not sieve.margins[0, 0]:
+        _find_margins(centres, blur, 2 * len(tile), sieve.margins)
+    for first in range(unsigned(0), k, unsigned(AT_ONCE)):
+        store(fine, (first, 0), products(tile, centres.remainders, first, truth(False))[0])
+    for centre in range(k):
+        store(fine, (centre, 0), load(scores, (centre, 0), TILE) + (load(fine, (centre, 0), TILE) >> FINER))
+    for centre in range(k):
+        limit = own = load(fine, (centre, 0), TILE)
+        for other in range(k):
+            limit = minimum(limit, load(fine, (other, 0), TILE) + sieve.margins[centre, other])
+        store(scores, (centre, 0), where(limit < own, splat(np.int32(1), TILE), 0))
