@@ -43,13 +43,12 @@ from dkm.kernels.lanes import (
     where,
 )
 from dkm.kernels.rows import Rows, fetch_before, nearest_of, request, square
-from dkm.kernels.scoring import AT_ONCE, EDGE, Blur, GridCentres, products
+from dkm.kernels.scoring import AT_ONCE, EDGE, NEVER, Blur, GridCentres, products
 from dkm.kernels.sifting import Sieve, sift
 from dkm.kernels.snapping import TILE, Grid, Tiles, Workbench, fill_tile
 from dkm.kernels.tiles import PANEL
 from dkm.kernels.totals import Ledger
 
-NEVER = 2**31 - 1  # above every score
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
 _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
 

@@ -38,6 +38,7 @@ from dkm.kernels.rows import STEP, manhattan, square
 from dkm.kernels.snapping import RADIUS, TILE, snapped
 from dkm.kernels.tiles import PANEL, SUMS
 
+NEVER = 2**31 - 1  # above every score
 EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside the ball
 AT_ONCE = SUMS // TILE  # centres
 FINER = 10  # bits; so that the score of a remainder fits int32, up to 4,096 features

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Ints2, apart, inline
-from dkm.kernels.lanes import load, minimum, splat, store, truth, unsigned, where
+from dkm.kernels.lanes import load, minimum, on_stack, signed, splat, store, truth, unsigned, where
 from dkm.kernels.rows import manhattan
-from dkm.kernels.scoring import AT_ONCE, FINER, Blur, GridCentres, products
+from dkm.kernels.scoring import AT_ONCE, FINER, NEVER, Blur, GridCentres, products
 from dkm.kernels.snapping import RADIUS, TILE
+from dkm.kernels.tiles import gather_tile
 
 
 class Sieve(NamedTuple):
@@ -35,15 +36,18 @@ def _find_margins(centres: GridCentres, blur: Blur, features: int, margins: Ints
 @apart
 def sift(tile: Ints2, centres: GridCentres, blur: Blur, sieve: Sieve, scores: Ints2) -> None:
     """Replace the scores: 0 if the centre has a chance, and otherwise 1."""
-    k, fine = unsigned(len(sieve.margins)), sieve.scores
+    k, fine, leaders = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
     if not sieve.margins[0, 0]:
         _find_margins(centres, blur, 2 * len(tile), sieve.margins)
     for first in range(unsigned(0), k, unsigned(AT_ONCE)):
         store(fine, (first, 0), products(tile, centres.remainders, first, truth(False))[0])
+    best, leader = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
     for centre in range(k):
-        store(fine, (centre, 0), load(scores, (centre, 0), TILE) + (load(fine, (centre, 0), TILE) >> FINER))
+        own = load(scores, (centre, 0), TILE) + (load(fine, (centre, 0), TILE) >> FINER)
+        store(fine, (centre, 0), own)
+        best, leader = minimum(own, best), where(own < best, centre, leader)
+    store(leaders, 0, leader)
+    gather_tile(sieve.margins, leaders, signed(0), signed(k), scores[:k])
     for centre in range(k):
-        limit = own = load(fine, (centre, 0), TILE)
-        for other in range(k):
-            limit = minimum(limit, load(fine, (other, 0), TILE) + sieve.margins[centre, other])
-        store(scores, (centre, 0), where(limit < own, splat(np.int32(1), TILE), 0))
+        limit = best + load(scores, (centre, 0), TILE)
+        store(scores, (centre, 0), where(load(fine, (centre, 0), TILE) > limit, splat(np.int32(1), TILE), 0))

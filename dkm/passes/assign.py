@@ -6,7 +6,7 @@ from dkm.kernels import team
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
 from dkm.passes.local import NO_LABELS, LocalPoints, add_up
-from dkm.passes.screens import GridScreen, choose_screen
+from dkm.passes.screens import GridScreen, GroupScreen, choose_screen
 
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)
@@ -47,6 +47,11 @@ class Assignment:
         """Relabel, and return this rank's totals. Change neither them nor `centres`."""
         if self._last is not None and self._last[0] is centres:
             return self._last[1]
+        if isinstance(self._screen, GroupScreen) and self._screen.is_crowded(centres):
+            self._local.crowded, self._screen = True, GridScreen(self._local, centres, len(self._workers))
+            self._workers = [
+                (own[0], new) for own, new in zip(self._workers, self._screen.scratch, strict=True)
+            ]
         self._screen.aim(centres, fresh=self._last is None)
         for span, rows in self._local.blocks():
             self._screen.label(span, rows, self.labels[span], self._ledger, self._workers)

@@ -62,6 +62,7 @@ class LocalPoints:
         self.plain = not (np.count_nonzero(self.anchor.view(np.int64)) or np.count_nonzero(scale != 1))
         self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
+        self.crowded = False  # the group screen has given way to the grid, and later fits need not try it
 
     def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights

@@ -4,7 +4,7 @@ Nothing chosen here can change a label, so each rank chooses from its own rows.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,8 @@ class Tiled:
 
     def __init__(self, local: LocalPoints, values: np.ndarray) -> None:
         count = max(64, min(len(values) // 64, 2**15 // local.width, 1024))
-        self.origin, _, distances = _survey(local, values, count)
+        self.origin, offsets, _ = _survey(local, values, count)
+        distances = _sorted_lengths(offsets)
         # Cover nearly all rows, but do not let a few far ones make the steps coarse.
         usual, farthest = distances[len(distances) * 9 // 10], 1.35 * distances[-1] - 0.3 * distances[0]
         steps = snapping.RADIUS / max(min(farthest, 32 * usual or np.inf) or 1.0, 1e-140)
@@ -96,10 +97,11 @@ class Lines:
     """Row by row, so that any rows can be gathered into a tile. Those not kept are rounded on each pass."""
 
     def __init__(self, local: LocalPoints, values: np.ndarray, other_bytes: int, with_bytes: bool) -> None:
-        origin, usual, distances = _survey(local, values, min(512, len(values) // 128 + 32))
+        origin, offsets, usual = _survey(local, values, min(512, len(values) // 128 + 32))
+        distances = _sorted_lengths(offsets)
         chunks = -(-local.width // floors.WIDE)
         variances = np.zeros(chunks * floors.WIDE)
-        variances[: local.width] = np.einsum("ij,ij->j", usual, usual)
+        variances[: local.width] = _squares(offsets[usual].T)
         # A point's widest byte sets the step of all, so chunks that would spoil it take int16.
         widest = variances.reshape(chunks, -1).max(axis=1)
         shorts = round_up(int(np.count_nonzero(widest > _WIDE_SWING * variances.sum() / local.features)), 2)
@@ -109,6 +111,8 @@ class Lines:
         places = np.empty(chunks, np.int32)
         places[np.argsort(-widest)] = sizes.cumsum() - sizes
         self.words, self.has_bytes = int(sizes.sum()), shorts < chunks
+        self._in_bytes = np.repeat(places >= shorts * floors.WIDE // 2, floors.WIDE)[: local.width]
+        self._sample = offsets[:: len(offsets) // 24 + 1][: local.rows // 1024].copy()
         units = 2.0**20 / max(distances[len(distances) // 2] or distances[-1] or 1, 1e-140)
         self.coding = floors.Coding(origin, units, places, round_up(shorts * floors.WIDE // 2, floors.WIDE))
         self._scratch = [(local.room(), self.floats()) for _ in range(local.sweep_threads())]
@@ -117,6 +121,17 @@ class Lines:
         self._piece_rows = _PIECE_BYTES * len(self._scratch) // row_bytes + 1
         self._kept: Codes | None = None
         self._passing: Codes | None = None
+
+    def doubts(self, centres: np.ndarray, with_bytes: bool) -> float:
+        """About how many centres a scan would leave to float64 for each row."""
+        with np.errstate(all="ignore"):
+            centres, lengths = centres - self.coding.origin, np.sqrt(_squares(self._sample))
+            scores = _squares(centres) - 2 * np.einsum("ij,kj->ik", self._sample, centres)
+            peaks = np.abs(self._sample * (self._in_bytes & with_bytes)).max(axis=1)
+            errors = np.maximum(peaks / 127, lengths / 32000) * (centres.shape[1] / 12) ** 0.5
+            margins = 8 * errors * np.sqrt(_squares(centres[scores.argmin(axis=1)]))
+            rivals = (scores <= (scores.min(axis=1) + margins)[:, None]).sum(axis=1)
+        return rivals[rivals > 1].sum() / max(len(rivals), 1)
 
     def floats(self) -> np.ndarray:
         return aligned(len(self.coding.places) * floors.WIDE, np.float32)
@@ -140,8 +155,14 @@ class Lines:
         return codes
 
 
-def _survey(local: LocalPoints, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of about `count` rows: the mean without outliers, the others' offsets from it, all sorted distances."""
+class _Survey(NamedTuple):
+    origin: np.ndarray  # the mean without outliers
+    offsets: np.ndarray  # from it
+    usual: np.ndarray  # True for a row that is no outlier
+
+
+def _survey(local: LocalPoints, values: np.ndarray, count: int) -> _Survey:
+    """Of about `count` rows."""
     points = local.points(local.view(values[:: len(values) // count + 1].copy()))
     points[~(np.abs(points) < 1e140)] = 0
     few = np.sort(points[:: len(points) // 16 + 1], axis=0)
@@ -149,7 +170,11 @@ def _survey(local: LocalPoints, values: np.ndarray, count: int) -> tuple[np.ndar
     usual = squares <= 16 * np.sort(squares)[len(points) // 2]
     origin = np.mean(points[usual], axis=0, out=local.room())
     points -= origin
-    return origin, points[usual], np.sqrt(np.sort(_squares(points)))
+    return _Survey(origin, points, usual)
+
+
+def _sorted_lengths(points: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.sort(_squares(points)))
 
 
 def _squares(points: np.ndarray) -> np.ndarray:

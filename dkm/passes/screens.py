@@ -12,6 +12,7 @@ from dkm.kernels.totals import Ledger
 from dkm.passes.local import NO_LABELS, LocalPoints, values_of
 from dkm.passes.rounded import Lines, Tiled, workbench
 
+_MOST_ON_GRID = 4096  # features; a longer tile would leave the cache
 _GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
 _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
 
@@ -39,13 +40,18 @@ def _span(k: int, features: int) -> int:
 
 
 def _sifting_pays(k: int, features: int) -> bool:
-    """It compares each two centres, which must take less time than the products."""
-    return features >= 32 and k <= min(features, 256)
+    """It needs a margin for each two centres."""
+    return 32 <= features <= _MOST_ON_GRID and k <= min(features, 256)
 
 
 def _room_for_centres(slots: int, features: int) -> scoring.Coded:
     panels = np.zeros((slots // PANEL, -(-features // 2), PANEL), np.int32)
-    return scoring.Coded(panels, np.full(slots, grid.NEVER, np.int32))
+    return scoring.Coded(panels, np.full(slots, scoring.NEVER, np.int32))
+
+
+def _sieve(k: int) -> sifting.Sieve:
+    scores = aligned((round_up(k, PANEL), snapping.TILE), np.int32)
+    return sifting.Sieve(scores, np.zeros((k, round_up(k, NATIVE)), np.int32))
 
 
 class GridScreen:
@@ -78,10 +84,7 @@ class GridScreen:
                 aligned(run, np.int32),
                 np.empty(grid.AGENDA + snapping.TILE * (k + 3) + slots, np.int32),
                 workbench(local),
-                sifting.Sieve(
-                    aligned((round_up(sifted, PANEL), snapping.TILE), np.int32),
-                    np.zeros((sifted, sifted), np.int32),
-                ),
+                _sieve(sifted),
             )
             for _ in range(threads)
         ]
@@ -128,7 +131,6 @@ class GridScreen:
 class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._centres = len(centres), local, centres
-        # The cycles that bytes have cost, by leaving more centres to float64, beyond those they saved.
         self._wasted = 0.0
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
@@ -153,22 +155,37 @@ class GroupScreen:
             kept = bounds.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
             team.run(bounds.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
 
+    def is_crowded(self, centres: np.ndarray) -> bool:
+        """Between passes: whether even int16 leaves so much to float64 that the grid's sieve is quicker."""
+        local, k = self._local, len(centres)
+        if not (self._lines and _sifting_pays(k, local.features)):
+            return False
+        return (
+            self._work()[1] > local.rows * k / 100 and self._lines.doubts(centres, with_bytes=False) > k / 20
+        )
+
+    def _work(self) -> np.ndarray:
+        """Of the last pass: the groups scanned, and the centres measured."""
+        return np.sum([scratch.work for scratch in self.scratch], axis=0)
+
+    def _waste(self, scanned: float, measured: float) -> float:
+        """The cycles that bytes cost by leaving more centres to float64, beyond those that they save."""
+        return measured * (self._local.width + 60) - scanned * self._size * self._local.width / 150
+
     def _prepare(self, rows: Rows) -> None:
         """At the start of a pass."""
         local, lines = self._local, self._local.rounded
-        scanned, measured = np.sum([scratch.work for scratch in self.scratch], axis=0)
-        self._wasted = max(
-            0, self._wasted + measured * (local.width + 60) - scanned * self._size * local.width / 150
-        )
+        self._wasted = wasted = max(0, self._wasted + self._waste(*self._work()))
         for scratch in self.scratch:
             scratch.work[:] = 0
-        too_coarse = (
-            isinstance(lines, Lines) and lines.has_bytes and self._wasted > 2 * local.rows * local.width
-        )
-        if too_coarse or not isinstance(lines, Lines):
-            local.rounded = lines = Lines(
-                local, values_of(rows), 4 + 4 * self._lower.shape[1], not too_coarse
-            )
+        room = local, values_of(rows), 4 + 4 * self._lower.shape[1]
+        if not isinstance(lines, Lines):
+            local.rounded = lines = Lines(*room, with_bytes=True)
+            if lines.has_bytes:  # foresee the first pass, before any row is rounded
+                doubts = lines.doubts(self._centres, with_bytes=True)
+                wasted = local.rows * self._waste(len(self._centres) / self._size, doubts)
+        if lines.has_bytes and wasted > 2 * local.rows * local.width:
+            local.rounded = lines = Lines(*room, with_bytes=False)
         recoded = lines is not self._lines
         arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
         groups.code_group_centres(arranged, self._before, recoded, lines.floats())
@@ -233,7 +250,7 @@ def screen_for(rows: int, features: int, k: int, once: bool) -> type[NoScreen | 
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
     if rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or rows <= 16:
         return NoScreen  # setting one up would take longer than it saves
-    if features > 4096:  # a tile of the grid would leave the cache
+    if features > _MOST_ON_GRID:
         return GroupScreen
     if once:  # a single pass has no use for bounds
         pays = HAS_BYTE_DOT and features >= 256 and features * k >= 600_000
@@ -260,4 +277,6 @@ def choose_screen(
     screen = screen_for(local.rows, local.features, len(centres), once)
     if screen is GridScreen and isinstance(local.rounded, Lines):
         screen = GroupScreen
+    if screen is GroupScreen and local.crowded and _sifting_pays(len(centres), local.features):
+        screen = GridScreen
     return screen(local, centres, threads)

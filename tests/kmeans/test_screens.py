@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -29,7 +30,17 @@ def check_some_steps(points, rows, start):
     for _ in range(4):
         totals = assignment.update(centres)
         np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        np.testing.assert_array_equal(
+            totals, points.local.totals(points.ledger, assignment.labels, len(start))
+        )
         centres = points.means(totals, centres)[0]
+
+
+def on_borders(rows, centres, heights):
+    """Move each row to this height above the plane between its two nearest centres."""
+    a, b = centres[np.argsort(squares(rows, centres))[:, :2].T]
+    normal = (a - b) / np.linalg.norm(a - b, axis=1, keepdims=True)
+    return rows - normal * (np.sum((rows - (a + b) / 2) * normal, axis=1) + heights)[:, None]
 
 
 @pytest.mark.parametrize("screen", SCREENS)
@@ -93,14 +104,38 @@ def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit,
 def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset, seed):
     random = np.random.default_rng(seed)
     centres, rows = offset + spread * random.normal(size=(k, features)), random.normal(size=(600, features))
-    # Move each row to within a step or so of the plane between its two nearest centres.
-    a, b = centres[np.argsort(squares(rows, centres))[:, :2].T]
-    normal = (a - b) / np.linalg.norm(a - b, axis=1, keepdims=True)
-    rows -= normal * (np.sum((rows - (a + b) / 2) * normal, axis=1) + random.normal(0, 1e-4, 600))[:, None]
+    rows = on_borders(rows, centres, random.normal(0, 1e-4, 600))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "choose_screen", screens.GridScreen)
         np.testing.assert_array_equal(assign.nearest(local, pad(centres)), brute_force(rows, pad(centres)))
+
+
+@settings(max_examples=150)
+@given(
+    features=st.sampled_from([32, 33, 150, 700]),
+    k=st.sampled_from([4, 7, 17, 31]),
+    apart=st.sampled_from([0, 0.1, 5]),
+    spread=st.sampled_from([0.1, 1e-3, 1e-6]),
+    varying=st.sampled_from([1, 2, 700]),  # the bound on a row's rounding is tight in few features
+    stray=st.sampled_from([1, 2, 100]),
+    seed=st.integers(0, 1000),
+)
+def test_sifting_rows_on_the_borders_within_several_huddles(features, k, apart, spread, varying, stray, seed):
+    random = np.random.default_rng(seed)
+    middles = apart * random.normal(size=(2, features))
+    centres = middles[np.arange(k) % 2]
+    centres[:, :varying] += spread * random.normal(size=(k, min(varying, features)))
+    rows = middles[np.arange(600) % 2] + random.normal(size=(600, features))
+    rows = on_borders(rows, centres, random.normal(size=600) * 10 ** random.uniform(-6, -2, 600))
+    centres = pad(np.vstack([centres, stray * rows[0]]))
+    local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assign, "choose_screen", screens.GridScreen)
+        assignment = assign.Assignment(local, centres, None)
+    assignment.update(centres)
+    assert assignment._screen.scratch[0].sieve.margins.any()
+    np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
 
 
 @settings(max_examples=150)
@@ -185,10 +220,28 @@ def test_threads_put_any_layout_in_rows(dtype):
 
 def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
     monkeypatch.setattr(assign, "choose_screen", screens.GroupScreen)
-    rows = mixture(3000, 128, 5, apart=200)
+    rows = mixture(1000, 128, 5, apart=200)  # too few to foresee it by a sample
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
-    check_some_steps(points, rows, rows[::60])
+    check_some_steps(points, rows, rows[::20])
     assert not points.local.rounded.has_bytes
+
+
+def test_bytes_that_would_be_too_coarse_are_not_tried(monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screens.GroupScreen)
+    rows = mixture(4096, 128, 3, apart=20)
+    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
+    assign.nearest(points.local, pad(rows[:60]))
+    assert not points.local.rounded.has_bytes
+
+
+@pytest.mark.parametrize("shard", [partial(ArrayShard, spare=2), partial(InBlocks, block_rows=1500)])
+@pytest.mark.parametrize(("clusters", "apart", "crowded"), [(5, 20, True), (40, 1, False)])
+def test_groups_give_way_to_the_grid_where_centres_crowd(shard, clusters, apart, crowded):
+    rows = mixture(4096, 256, clusters, apart=apart)
+    points = Points.of(shard(rows), Comm(), "none", "euclidean", 2)
+    check_some_steps(points, rows, rows[:40])
+    assert isinstance(points.local.rounded, rounded.Tiled) == crowded
+    assert isinstance(screens.choose_screen(points.local, pad(rows[:40]), 1), screens.GridScreen) == crowded
 
 
 @pytest.mark.parametrize("screen", SCREENS)
