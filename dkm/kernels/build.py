@@ -38,6 +38,7 @@ Ints3 = Annotated[np.ndarray, types.int32[:, :, ::1]]
 Longs = Annotated[np.ndarray, types.int64[::1]]
 Longs2 = Annotated[np.ndarray, types.int64[:, ::1]]
 ReadDoubles = Annotated[np.ndarray, types.Array(types.float64, 1, "C", readonly=True)]
+ReadBytes = Annotated[np.ndarray, types.Array(types.uint8, 1, "C", readonly=True)]
 ReadBytes2 = Annotated[np.ndarray, types.Array(types.uint8, 2, "C", readonly=True)]
 
 # What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override.

@@ -6,9 +6,9 @@ from dkm.kernels.build import Doubles, Ints, Ints3, Longs, inline, kernel
 from dkm.kernels.changes import copy
 from dkm.kernels.claims import claims
 from dkm.kernels.grid import GridScratch, lanes_in_use, list_rivals, screen_tile
-from dkm.kernels.lanes import Vector, cast, lowest_bit, prefetch, store, total, unsigned
+from dkm.kernels.lanes import Vector, cast, lowest_bit, prefetch, signed, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, nearest_of, read
-from dkm.kernels.scoring import Blur, GridCentres
+from dkm.kernels.scoring import Blur, Coming, GridCentres
 from dkm.kernels.snapping import TILE, Grid, snapped
 
 
@@ -51,12 +51,12 @@ def label_columns(
     turn: Longs,
 ) -> None:
     """Each line of `columns.raw` is one feature."""
-    found = scratch.found
+    found, nothing = scratch.found, Coming(columns.raw[0], signed(0))
     for start, stop in claims(turn, len(labels), len(found)):
         _draft_tiles(columns, start, stop, grid, drafts)
         for line in range(0, stop - start, TILE):
             tile = drafts[line // TILE]
-            doubtful = screen_tile(tile, centres, blur, scratch, found[line:])[0]
+            doubtful = screen_tile(tile, centres, blur, scratch, found[line:], nothing)[0]
             doubtful &= lanes_in_use(stop - start - line)
             while doubtful:
                 lane = lowest_bit(doubtful)

@@ -43,7 +43,7 @@ from dkm.kernels.lanes import (
     where,
 )
 from dkm.kernels.rows import Rows, fetch_before, nearest_of, request, square
-from dkm.kernels.scoring import AT_ONCE, EDGE, NEVER, Blur, GridCentres, products
+from dkm.kernels.scoring import AT_ONCE, EDGE, NEVER, Blur, Coming, GridCentres, products, stride_over
 from dkm.kernels.sifting import Sieve, sift
 from dkm.kernels.snapping import TILE, Grid, Tiles, Workbench, fill_tile
 from dkm.kernels.tiles import PANEL
@@ -67,21 +67,23 @@ class GridScratch(NamedTuple):
 
 
 @inline
-def _score(tile: Ints2, centres: GridCentres, scores: Ints2) -> tuple[Vector, Vector]:
+def _score(tile: Ints2, centres: GridCentres, scores: Ints2, coming: Coming) -> tuple[Vector, Vector]:
     """Write the lines of scores, and return their best and the rows' norms."""
-    sums, norms = products(tile, centres.rounded, unsigned(0), truth(True))
+    sums, norms = products(tile, centres.rounded, unsigned(0), truth(True), coming)
     best = least = minimum_of(sums)
     if centres.span == 1:
         store(scores, (0, 0), sums)
         for first in range(unsigned(AT_ONCE), unsigned(len(scores)), unsigned(AT_ONCE)):
-            sums = products(tile, centres.rounded, first, truth(False))[0]
+            sums = products(tile, centres.rounded, first, truth(False), coming)[0]
             store(scores, (first, 0), sums)
             best = minimum(best, minimum_of(sums))
         return best, norms
     first, span = unsigned(AT_ONCE), unsigned(centres.span)
     for line in range(unsigned(len(scores))):
         while first < line * span + span:
-            least = minimum(least, minimum_of(products(tile, centres.rounded, first, truth(False))[0]))
+            least = minimum(
+                least, minimum_of(products(tile, centres.rounded, first, truth(False), coming)[0])
+            )
             first += unsigned(AT_ONCE)
         store(scores, (line, 0), least)
         best, least = minimum(best, least), splat(np.int32(NEVER), TILE)
@@ -135,19 +137,19 @@ def _is_crowded(marks: Vector, norms: Vector, lines: int) -> bool:
 
 @inline
 def screen_tile(
-    tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints
+    tile: Ints2, centres: GridCentres, blur: Blur, scratch: GridScratch, found: Ints, coming: Coming
 ) -> tuple[int, Vector]:
     """Score a tile, and write the likely labels.
 
     Returns a bit for each row whose label is not certain, and for the others about half the square to it.
     """
     scores = scratch.scores
-    best, norms = _score(tile, centres, scores)
+    best, norms = _score(tile, centres, scores, coming)
     half_square = maximum(cast((best >> blur.zoom) + (norms >> 1), np.float32) + 2, 0)  # shifts lose under 2
     limit = best + _margin(half_square, blur)
     marks = _tally(scores, limit, centres)
     if len(centres.remainders.halves) and _is_crowded(marks, norms, len(scores)):
-        sift(tile, centres, blur, scratch.sieve, scores)
+        sift(tile, centres, blur, scratch.sieve, scores, coming)
         limit = splat(np.int32(1), TILE)
         marks = _tally(scores, limit, centres)
     doubtful = bits((marks >= len(scores)) | (norms == EDGE))
@@ -214,7 +216,8 @@ def label_on_grid(
     """
     agenda, found = scratch.agenda, scratch.found
     for start, stop in claims(turn, len(labels), len(scratch.changed)):
-        end = 0
+        source = kept.as_bytes if kept.filled and start < len(kept.as_bytes) else rows.raw
+        end, stride = 0, stride_over(source, len(scratch.bench.tile), len(centres.exact))
         for first in range(start, stop, TILE):
             number = first // TILE
             is_kept = number < len(kept.words)
@@ -225,7 +228,8 @@ def label_on_grid(
                 prefetch(labels, first + lane)
                 if len(keys):
                     prefetch(keys, first + lane)
-            doubtful, half_square = screen_tile(tile, centres, blur, scratch, found[first - start :])
+            coming = Coming(source[first + TILE], stride)
+            doubtful, half_square = screen_tile(tile, centres, blur, scratch, found[first - start :], coming)
             if len(keys):
                 store(
                     scratch.keys, first - start, keys_of(cast(half_square, np.float64) * (2 / grid.steps**2))

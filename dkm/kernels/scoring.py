@@ -15,6 +15,8 @@ from dkm.kernels.build import (
     Ints,
     Ints2,
     Ints3,
+    ReadBytes,
+    ReadBytes2,
     Shorts,
     Shorts2,
     inline,
@@ -43,6 +45,7 @@ EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside t
 AT_ONCE = SUMS // TILE  # centres
 FINER = 10  # bits; so that the score of a remainder fits int32, up to 4,096 features
 _MOST_ZOOM = 6  # so that a score and its margin still fit int32
+_MOST_COMING = 1 << 18  # bytes; more would crowd the second cache
 _AHEAD = 2048 // TILE  # words; a tile that came from farther ahead would leave the first cache again
 
 
@@ -70,6 +73,19 @@ class Blur(NamedTuple):
     of_row: float
     of_centre: float
     diameter: float  # at least any two rounded centres' Manhattan distance, over the root of the features
+
+
+class Coming(NamedTuple):
+    """What the next tile will be read from. Memory delivers it while this one is scored."""
+
+    start: ReadBytes
+    stride: int  # bytes for each word and each AT_ONCE centres but the first
+
+
+@inline
+def stride_over(source: ReadBytes2, words: int, k: int) -> int:
+    wanted = min(TILE * source.shape[1], _MOST_COMING)
+    return min(wanted // (words * max((k - 1) // AT_ONCE, 1)) + 1, 64)
 
 
 @inline
@@ -127,13 +143,16 @@ def code_grid_centres(
 
 
 @inline
-def products(tile: Ints2, centres: Coded, first: int, arriving: bool) -> tuple[tuple, Vector]:
+def products(tile: Ints2, centres: Coded, first: int, arriving: bool, coming: Coming) -> tuple[tuple, Vector]:
     """The scores of a few centres, and the rows' norms. An `arriving` tile is on its way from memory."""
     sums, norms = splat_each(centres.halves, first, AT_ONCE, TILE), splat(np.int32(-EDGE), TILE)
     panel, column = centres.panels[first // unsigned(PANEL)], first % unsigned(PANEL)
+    passed = (first // unsigned(AT_ONCE) - unsigned(1)) * unsigned(len(tile))
     for w in range(unsigned(len(tile))):
         x = load(tile, (w, 0), TILE)
         sums, norms = dot_each(panel, (w, column), x, sums, False), minimum(dot(norms, x, x, False), 0)
+        if not arriving:
+            prefetch(coming.start, (passed + w) * unsigned(coming.stride))
         for lane in range(0, TILE if arriving else 0, 16):
             prefetch(tile, (w + unsigned(_AHEAD), lane))
     return sums, norms + EDGE

@@ -11,7 +11,7 @@ import numpy as np
 from dkm.kernels.build import Ints2, apart, inline
 from dkm.kernels.lanes import load, minimum, on_stack, signed, splat, store, truth, unsigned, where
 from dkm.kernels.rows import manhattan
-from dkm.kernels.scoring import AT_ONCE, FINER, NEVER, Blur, GridCentres, products
+from dkm.kernels.scoring import AT_ONCE, FINER, NEVER, Blur, Coming, GridCentres, products
 from dkm.kernels.snapping import RADIUS, TILE
 from dkm.kernels.tiles import gather_tile
 
@@ -34,13 +34,13 @@ def _find_margins(centres: GridCentres, blur: Blur, features: int, margins: Ints
 
 
 @apart
-def sift(tile: Ints2, centres: GridCentres, blur: Blur, sieve: Sieve, scores: Ints2) -> None:
+def sift(tile: Ints2, centres: GridCentres, blur: Blur, sieve: Sieve, scores: Ints2, coming: Coming) -> None:
     """Replace the scores: 0 if the centre has a chance, and otherwise 1."""
     k, fine, leaders = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
     if not sieve.margins[0, 0]:
         _find_margins(centres, blur, 2 * len(tile), sieve.margins)
     for first in range(unsigned(0), k, unsigned(AT_ONCE)):
-        store(fine, (first, 0), products(tile, centres.remainders, first, truth(False))[0])
+        store(fine, (first, 0), products(tile, centres.remainders, first, truth(False), coming)[0])
     best, leader = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
     for centre in range(k):
         own = load(scores, (centre, 0), TILE) + (load(fine, (centre, 0), TILE) >> FINER)

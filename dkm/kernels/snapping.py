@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import Doubles, Floats2, Ints, Ints2, Ints3, Shorts, Shorts2, inline
+from dkm.kernels.build import Doubles, Floats2, Ints, Ints2, Ints3, ReadBytes2, Shorts, Shorts2, inline
 from dkm.kernels.lanes import (
     NATIVE,
     Vector,
@@ -40,6 +40,7 @@ class Tiles(NamedTuple):
     """Of the first rows. The others are rounded again on each pass."""
 
     words: Ints3
+    as_bytes: ReadBytes2  # the same memory, in as many lines as it holds rows
     filled: bool
 
 

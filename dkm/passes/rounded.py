@@ -68,7 +68,10 @@ class Tiled:
         }
         self.grid, words = snapping.Grid(_batch(local), origin, steps, shortcut), -(-local.features // 2)
         count = -(-_rows_to_keep(local, values, 4 * words, 0) // TILE)
-        self.kept = snapping.Tiles(aligned((count, words, TILE), np.int32), False)
+        tiles = aligned((count, words, TILE), np.int32)
+        as_bytes = tiles.view(np.uint8).reshape(count * TILE, 4 * words)
+        as_bytes.flags.writeable = False
+        self.kept = snapping.Tiles(tiles, as_bytes, False)
 
     def batches(self, rows: Rows) -> Rows:
         return rows._replace(**self._batched)
@@ -112,7 +115,7 @@ class Lines:
         places[np.argsort(-widest)] = sizes.cumsum() - sizes
         self.words, self.has_bytes = int(sizes.sum()), shorts < chunks
         self._in_bytes = np.repeat(places >= shorts * floors.WIDE // 2, floors.WIDE)[: local.width]
-        self._sample = offsets[:: len(offsets) // 24 + 1][: local.rows // 1024].copy()
+        self._sample = offsets[np.linspace(0, len(offsets) - 1, min(24, local.rows // 1024), dtype=int)]
         units = 2.0**20 / max(distances[len(distances) // 2] or distances[-1] or 1, 1e-140)
         self.coding = floors.Coding(origin, units, places, round_up(shorts * floors.WIDE // 2, floors.WIDE))
         self._scratch = [(local.room(), self.floats()) for _ in range(local.sweep_threads())]

@@ -237,7 +237,7 @@ def test_bytes_that_would_be_too_coarse_are_not_tried(monkeypatch):
 @pytest.mark.parametrize("shard", [partial(ArrayShard, spare=2), partial(InBlocks, block_rows=1500)])
 @pytest.mark.parametrize(("clusters", "apart", "crowded"), [(5, 20, True), (40, 1, False)])
 def test_groups_give_way_to_the_grid_where_centres_crowd(shard, clusters, apart, crowded):
-    rows = mixture(4096, 256, clusters, apart=apart)
+    rows = np.random.default_rng(0).permutation(mixture(4096, 256, clusters, apart=apart))
     points = Points.of(shard(rows), Comm(), "none", "euclidean", 2)
     check_some_steps(points, rows, rows[:40])
     assert isinstance(points.local.rounded, rounded.Tiled) == crowded
