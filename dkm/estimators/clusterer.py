@@ -23,7 +23,7 @@ from dkm.model import Fit
 from dkm.params import Params
 from dkm.passes.local import as_rows
 from dkm.passes.points import Points
-from dkm.shard import ArrayShard
+from dkm.shard import ROW_TYPES, ArrayShard
 
 # scikit-learn's names for the fields of Params that have one
 SPELLING = {"k": "n_clusters", "seed": "random_state"}
@@ -94,7 +94,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _validate(self, X: ArrayLike, **options: Any) -> np.ndarray:
         # The kernels find NaN on their way through the rows, and read most types and need no copy.
-        return validate_data(self, X, ensure_all_finite=False, **options)
+        is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in ROW_TYPES
+        return validate_data(self, X, skip_check_array=is_ready, ensure_all_finite=False, **options)
 
     def _labeller(self, X: ArrayLike) -> Labeller:
         check_is_fitted(self, "cluster_centers_")

@@ -265,7 +265,7 @@ def _planes_pay(local: LocalPoints, k: int) -> bool:
     if k not in (2, 3) or not local.plain or local.angular:
         return False
     is_single = any(values_of(rows).dtype == np.float32 for _, rows in local.blocks())
-    return local.features >= (32 if is_single else 8) * (k - 1)
+    return local.features >= (16 * k if is_single else 8 * (k - 1))
 
 
 def choose_screen(
