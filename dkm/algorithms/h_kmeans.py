@@ -30,7 +30,7 @@ def h_kmeans(points: Points, params: Params, journal: Journal) -> Solution:
     while len(history) < params.max_iter and history[-1:] != [0]:
         journal.keep(stage, centres=centres, rows=rows, history=np.array(history))
         journal.tick("iterating", len(history), params.max_iter)
-        central, found = trimming.central_rows(trimming.means(assignment, centres))
+        central, found = trimming.central_rows(trimming.means(assignment, centres), rows)
         if empty := (central < 0).nonzero()[0].tolist():
             farthest = -1 if params.as_published else trimming.farthest_kept_row()
             if farthest not in central:

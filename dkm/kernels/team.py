@@ -16,6 +16,7 @@ T = TypeVar("T")
 # Waking a thread takes about as long as this many cycles of work.
 CYCLES_PER_THREAD = 300_000
 TURN = 16  # words: the rows taken from a thread's share, its number, the count of threads, and padding
+_ALONE = np.array([0, 0, 1], np.int64)
 _MOST_THREADS = 1024
 
 
@@ -50,6 +51,9 @@ def worth(threads: int, cycles: float) -> int:
 
 def run(kernel: Callable[..., object], shared: tuple, own: Sequence[tuple]) -> None:
     """Call kernel(*shared, *own[thread], turn) on up to len(own) threads. See `claims` for `turn`."""
+    if len(own) == 1:  # small jobs are many, and would feel the bookkeeping
+        kernel(*shared, *own[0], _ALONE.copy())
+        return
     turns = np.zeros((len(own), TURN), np.int64)
     turns[:, 2] = len(own)
     for i in range(1, len(own)):

@@ -150,6 +150,7 @@ def set_aside(
 class Chase(NamedTuple):
     means: Doubles2
     travelled: Doubles  # by each mean, in all
+    holders: Longs  # the row that is each centre, or -1; it is a member, so no farther one can win
 
 
 class Leaders(NamedTuple):
@@ -162,9 +163,14 @@ class Leaders(NamedTuple):
 
 
 @inline
+def _gap(chase: Chase, sketch: Sketch, label: int) -> float:
+    return np.sqrt(square(chase.means[label], sketch.centres, label))
+
+
+@inline
 def _lead(leaders: Leaders, label: int, distance: float, chase: Chase, sketch: Sketch) -> None:
     """A nearer row is as far from the centre as the mean is, within this distance and rounding."""
-    gap = np.sqrt(square(chase.means[label], sketch.centres, label))
+    gap = _gap(chase, sketch, label)
     width = distance + 1e-5 * (distance + gap) + sketch.blur + 1e-150
     leaders.limits[label, 0] = key_of(max(gap - width, 0) ** 2)
     leaders.limits[label, 1] = min(key_of((gap + width) ** 2), leaders.limits[label, 1])
@@ -203,6 +209,9 @@ def find_central_rows(
     mean then, plus what that had travelled.
     """
     labels = sketch.labels
+    for cluster in range(len(chase.holders)):
+        if leaders.numbers[cluster] < 0 <= chase.holders[cluster]:
+            _lead(leaders, cluster, _gap(chase, sketch, cluster), chase, sketch)
     for first, last in claims(turn, len(labels), len(found)):
         count = _contenders(sketch.keys[first:last], labels[first:], past[first:], leaders.limits, found)
         for i in range(count):

@@ -53,10 +53,14 @@ class Trimming:
     def outliers(self, span: slice) -> np.ndarray:
         return self._keys[span] > self._edge
 
-    def central_rows(self, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The global number and the point of the member nearest to each mean, outliers apart; or -1 and 0."""
-        k, threads, last = len(means), len(self._rooms), self._chase or Chase(means, np.zeros(len(means)))
-        self._chase = Chase(means, last.travelled + np.sqrt(squares_between(means, last.means)))
+    def central_rows(self, means: np.ndarray, holders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The global number and the point of the member nearest to each mean, outliers apart; or -1 and 0.
+
+        `holders` are the numbers of the rows that are the present centres, or -1.
+        """
+        k, threads = len(means), len(self._rooms)
+        last = self._chase or Chase(means, np.zeros(k), holders)
+        self._chase = Chase(means, last.travelled + np.sqrt(squares_between(means, last.means)), holders)
         squares, numbers = np.empty((threads, k)), np.empty((threads, k), np.int64)
         squares[:], numbers[:] = np.inf, -1
         points, limits = np.zeros((threads, *means.shape)), np.empty((threads, k, 3), np.int32)

@@ -82,6 +82,7 @@ def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "choose_screen", screen)
         assignment, trimming = assign.Assignment(points.local, centres, points.ledger), Trimming(points, 0.1)
+    central = np.full(k, -1)
     for _ in range(4):
         means, labels = trimming.means(assignment, centres), assignment.labels
         squares = ordered_squares(pad(rows) - centres[labels])
@@ -89,8 +90,8 @@ def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count,
         assert np.array_equal(trimming.outliers(slice(None)), outliers)
         distances = ordered_squares(pad(rows) - means[labels])
         members = [np.flatnonzero((labels == cluster) & ~outliers) for cluster in range(k)]
+        numbers, found = trimming.central_rows(means, central)
         central = np.array([own[distances[own].argmin()] if len(own) else -1 for own in members])
-        numbers, found = trimming.central_rows(means)
         assert np.array_equal(numbers, central)
         assert np.array_equal(found[central >= 0], pad(rows[central[central >= 0]]))
         centres = pad(np.where(central[:, None] < 0, centres, pad(rows[central])))
