@@ -72,9 +72,11 @@ class LocalPoints:
         return Rows(raw, kind, self.features, values.itemsize, ahead, *frame, weights)
 
     def blocks(self) -> Iterable[tuple[slice, Rows]]:
+        if self._views:
+            return self._views
         views = ((block.span, self.view(block.values, block.weights)) for block in self.shard.blocks())
         if self.shard.resident:
-            self._views = self._views or list(views)
+            self._views = list(views)
         return self._views or views
 
     def pieces(self) -> Iterator[tuple[slice, Rows]]:
