@@ -46,16 +46,24 @@ def workbench(local: LocalPoints) -> snapping.Workbench:
     )
 
 
+def _radius(distances: np.ndarray, features: int) -> float:
+    """Of the grid's ball. It should cover nearly all rows, but a few far ones must not make the steps coarse."""
+    first = len(distances) * 9 // 10
+    usual, radii = distances[first], 1.35 * distances[first:] - 0.3 * distances[0]
+    if not usual:
+        return radii[-1]
+    # The share of rows in doubt grows with features and radius. A row outside costs as much as four of them.
+    costs = (features / 8000) * (radii / usual) - np.arange(len(radii)) * (4 / len(distances))
+    return radii[np.where(radii < 40 * usual, costs, np.inf).argmin()]
+
+
 class Tiled:
     """A grid for a block, and room for the tiles that the first pass fills."""
 
     def __init__(self, local: LocalPoints, values: np.ndarray) -> None:
         count = max(64, min(len(values) // 64, 2**15 // local.width, 1024))
         self.origin, offsets, _ = _survey(local, values, count)
-        distances = _sorted_lengths(offsets)
-        # Cover nearly all rows, but do not let a few far ones make the steps coarse.
-        usual, farthest = distances[len(distances) * 9 // 10], 1.35 * distances[-1] - 0.3 * distances[0]
-        steps = snapping.RADIUS / max(min(farthest, 32 * usual or np.inf) or 1.0, 1e-140)
+        steps = snapping.RADIUS / max(_radius(_sorted_lengths(offsets), local.features) or 1.0, 1e-140)
         shortcut = self._shortcut(local, steps) if values.dtype == np.float32 else _NO_SHORTCUT
         anchor, scale, origin = (
             pad(np.tile(each[: local.features], _batch(local)))
