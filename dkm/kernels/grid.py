@@ -173,25 +173,22 @@ def lanes_in_use(rows_left: int) -> int:
 @inline
 def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentres, rivals: Ints) -> int:
     """List the centres that have a chance, and return their count."""
-    limit, lines, count = scratch.limits[lane], unsigned(0), 0
-    outside = scratch.norms[lane] == EDGE
-    near = rivals[len(centres.exact) :] if centres.span > 1 else rivals
-    for line in range(unsigned(0 if outside else len(scratch.scores))):
-        near[lines] = line
-        lines += unsigned(scratch.scores[line, unsigned(lane)] < limit)
-    for number in near[: lines if centres.span > 1 else unsigned(0)]:
-        close = _within(tile, lane, centres, number * centres.span, limit)
-        while close:
-            rivals[count] = number * centres.span + lowest_bit(close)
-            count, close = count + 1, close & close - 1
-    count = count if centres.span > 1 else signed(lines)
-    for rival in rivals[:count]:
-        if centres.moved[unsigned(rival)]:
-            outside = True
-            break
+    limit, count, outside = scratch.limits[lane], unsigned(0), scratch.norms[lane] == EDGE
+    for start in range(0, 0 if outside else len(scratch.scores), 64):
+        near, line = 0, unsigned(min(start + 64, len(scratch.scores)))
+        while line > unsigned(start):
+            line -= unsigned(1)
+            near = 2 * near + (scratch.scores[line, unsigned(lane)] < limit)
+        while near:
+            first, near = (start + lowest_bit(near)) * centres.span, near & near - 1
+            close = _within(tile, lane, centres, first, limit) if centres.span > 1 else 1
+            while close:
+                rivals[count] = rival = first + lowest_bit(close)
+                outside |= centres.moved[unsigned(rival)] != 0
+                count, close = count + unsigned(1), close & close - 1
     for centre in range(len(centres.exact) if outside else 0):
         rivals[centre] = centre
-    return len(centres.exact) if outside else count
+    return len(centres.exact) if outside else signed(count)
 
 
 @kernel

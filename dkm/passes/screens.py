@@ -82,7 +82,7 @@ class GridScreen:
                 aligned(run, np.int32),
                 aligned(run, np.int32),
                 aligned(run, np.int32),
-                np.empty(grid.AGENDA + snapping.TILE * (k + 3) + slots, np.int32),
+                np.empty(grid.AGENDA + snapping.TILE * (k + 2), np.int32),
                 workbench(local),
                 _sieve(sifted),
             )
