@@ -149,7 +149,7 @@ def screen_tile(
     limit = best + _margin(half_square, blur)
     marks = _tally(scores, limit, centres)
     if len(centres.remainders.halves) and _is_crowded(marks, norms, len(scores)):
-        sift(tile, centres, blur, scratch.sieve, scores, coming)
+        sift(tile, half_square, centres, blur, scratch.sieve, scores, coming)
         limit = splat(np.int32(1), TILE)
         marks = _tally(scores, limit, centres)
     doubtful = bits((marks >= len(scores)) | (norms == EDGE))

@@ -122,9 +122,11 @@ def code_grid_centres(
             wanted = (load(place, f, STEP) - load(origin, f, STEP)) * scale
             rounded = cast(snapped(wanted, 1.0), np.int16)
             miss = wanted - cast(rounded, np.float64)
+            remainder = cast(snapped(miss, 2.0**FINER), np.int16)
             store(codes, (0, f), rounded)
-            store(codes, (1, f), cast(snapped(miss, 2.0**FINER), np.int16))
-            norm, misses = norm + wanted * wanted, misses + miss * miss
+            store(codes, (1, f), remainder)
+            closer = cast(rounded, np.float64) + cast(remainder, np.float64) * 2.0**-FINER
+            norm, misses = norm + closer * closer, misses + miss * miss
         worst, half = max(worst, total(misses)), _place(codes[0], centre, centres.rounded.panels) >> 1 + zoom
         centres.rounded.halves[centre], centres.moved[centre] = half, outside
         if len(centres.remainders.halves):

@@ -9,7 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Ints2, apart, inline
-from dkm.kernels.lanes import load, minimum, on_stack, signed, splat, store, truth, unsigned, where
+from dkm.kernels.lanes import (
+    Vector,
+    cast,
+    load,
+    minimum,
+    on_stack,
+    signed,
+    splat,
+    sqrt,
+    store,
+    truth,
+    unsigned,
+    where,
+)
 from dkm.kernels.rows import manhattan
 from dkm.kernels.scoring import AT_ONCE, FINER, NEVER, Blur, Coming, GridCentres, products
 from dkm.kernels.snapping import RADIUS, TILE
@@ -18,27 +31,34 @@ from dkm.kernels.tiles import gather_tile
 
 class Sieve(NamedTuple):
     scores: Ints2  # (centre, row)
-    margins: Ints2  # for each two centres; zeros until a tile needs them
+    margins: Ints2  # for each two centres; the first is 0 until a tile needs them
 
 
 @inline
-def _find_margins(centres: GridCentres, blur: Blur, features: int, margins: Ints2) -> None:
-    # A row is at most RADIUS long, and misses half of each remainder's step. Shifts lose under 2.
-    least = RADIUS * np.sqrt(features) / 2**FINER + 4
+def _find_margins(centres: GridCentres, blur: Blur, margins: Ints2) -> None:
+    """A row's rounding changes no feature by more than 0.51 steps."""
     for centre in range(len(margins)):
         for other in range(centre + 1):
             sway = 0.51 * manhattan(centres.exact[centre], centres.exact, other) * blur.steps
             if centres.moved[centre] or centres.moved[other]:
                 sway = blur.of_row * 2 * RADIUS
-            margins[centre, other] = margins[other, centre] = least + sway * (1 << blur.zoom)
+            margins[centre, other] = margins[other, centre] = sway * (1 << blur.zoom) + 1
 
 
 @apart
-def sift(tile: Ints2, centres: GridCentres, blur: Blur, sieve: Sieve, scores: Ints2, coming: Coming) -> None:
+def sift(
+    tile: Ints2,
+    half_square: Vector,
+    centres: GridCentres,
+    blur: Blur,
+    sieve: Sieve,
+    scores: Ints2,
+    coming: Coming,
+) -> None:
     """Replace the scores: 0 if the centre has a chance, and otherwise 1."""
     k, fine, leaders = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
     if not sieve.margins[0, 0]:
-        _find_margins(centres, blur, 2 * len(tile), sieve.margins)
+        _find_margins(centres, blur, sieve.margins)
     for first in range(unsigned(0), k, unsigned(AT_ONCE)):
         store(fine, (first, 0), products(tile, centres.remainders, first, truth(False), coming)[0])
     best, leader = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
@@ -46,6 +66,9 @@ def sift(tile: Ints2, centres: GridCentres, blur: Blur, sieve: Sieve, scores: In
         own = load(scores, (centre, 0), TILE) + (load(fine, (centre, 0), TILE) >> FINER)
         store(fine, (centre, 0), own)
         best, leader = minimum(own, best), where(own < best, centre, leader)
+    # Each remainder misses by `of_row` of its steps, which counts times the distance. Shifts lose under 2.
+    reach = sqrt(2 * half_square) * 1.01 + (4 * blur.of_row + 3)
+    best += cast(reach * (2 * blur.of_row / 2**FINER), np.int32) + 5
     store(leaders, 0, leader)
     gather_tile(sieve.margins, leaders, signed(0), signed(k), scores[:k])
     for centre in range(k):

@@ -41,7 +41,7 @@ def _span(k: int, features: int) -> int:
 
 def _sifting_pays(k: int, features: int) -> bool:
     """It needs a margin for each two centres."""
-    return 32 <= features <= _MOST_ON_GRID and k <= min(features, 256)
+    return 8 <= features <= _MOST_ON_GRID and k <= 256 and _span(k, features) == 1
 
 
 def _room_for_centres(slots: int, features: int) -> scoring.Coded:
@@ -109,7 +109,7 @@ class GridScreen:
             tiles.origin, tiles.grid.steps, root, self._centres, self._codes
         )
         for scratch in self.scratch:
-            scratch.sieve.margins.fill(0)
+            scratch.sieve.margins[:1] = 0
         # The hundredths cover all floating-point rounding.
         of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
         return self._centres, scoring.Blur(

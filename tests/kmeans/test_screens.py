@@ -113,9 +113,9 @@ def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset
 
 @settings(max_examples=150)
 @given(
-    features=st.sampled_from([32, 33, 150, 700]),
+    features=st.sampled_from([8, 33, 150, 700]),
     k=st.sampled_from([4, 7, 17, 31]),
-    apart=st.sampled_from([0, 0.1, 5]),
+    apart=st.sampled_from([0, 0.1, 5, 300]),
     spread=st.sampled_from([0.1, 1e-3, 1e-6]),
     varying=st.sampled_from([1, 2, 700]),  # the bound on a row's rounding is tight in few features
     stray=st.sampled_from([1, 2, 100]),
@@ -133,6 +133,7 @@ def test_sifting_rows_on_the_borders_within_several_huddles(features, k, apart, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "choose_screen", screens.GridScreen)
         assignment = assign.Assignment(local, centres, None)
+    assignment.update(pad(centres[[0] * len(centres)]))  # its margins must not outlast it
     assignment.update(centres)
     assert assignment._screen.scratch[0].sieve.margins.any()
     np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
