@@ -43,6 +43,14 @@ def lognormal(rows, features, sigma):
     return np.random.default_rng(0).lognormal(0, sigma, (rows, features))
 
 
+def far_off(rows, features, share):
+    """Gaussian noise, with a share of the rows moved by 1,000 in each feature."""
+    random = np.random.default_rng(0)
+    values = random.standard_normal((rows, features), np.float32)
+    values[random.random(rows) < share] += 1000
+    return values
+
+
 def blobs(rows, features, k):
     return datasets.make_blobs(rows, features, centers=k, random_state=0)[0]
 
@@ -131,6 +139,11 @@ SHAPES = [
     Workload("uniform noise", 512, lambda: uniform(50_000, 1000)),
     Workload("Student t, 2 degrees", 50, lambda: student(1_000_000, 10, 2)),
     Workload("Student t, 3 degrees", 13, lambda: student(32_000, 1535, 3).astype(np.float32)),
+    Workload("five blobs", 64, lambda: blobs(50_000, 768, 5).astype(np.float32)),
+    Workload("two blobs", 6, lambda: blobs(100_000, 344, 2).astype(np.float32)),
+    Workload("two blobs", 2, lambda: blobs(1_500_000, 89, 2).astype(np.float32)),
+    Workload("six specks", 20, lambda: mixture(50_000, 768, 6, np.float64, apart=300, decay=0)),
+    Workload("noise, 3% of it far off", 20, lambda: far_off(66_000, 640, 0.03)),
     Workload("log-normal", 200, lambda: lognormal(200_000, 64, 2)),
     Workload("integers", 32, lambda: (mixture(1_000_000, 20, 32) * 100).astype(np.int64)),
     Workload("Fortran order", 32, lambda: np.asfortranarray(mixture(1_000_000, 20, 32))),

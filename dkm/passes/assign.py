@@ -5,8 +5,10 @@ import numpy as np
 from dkm.kernels import team
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
+from dkm.passes.grid_screen import GridScreen
+from dkm.passes.group_screen import GroupScreen
 from dkm.passes.local import NO_LABELS, LocalPoints, add_up
-from dkm.passes.screens import GridScreen, GroupScreen, choose_screen
+from dkm.passes.screens import choose_screen
 
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)

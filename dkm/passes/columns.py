@@ -7,9 +7,10 @@ from dkm.kernels.columns import label_columns
 from dkm.kernels.snapping import TILE
 from dkm.kernels.team import aligned, round_up
 from dkm.passes.assign import threads_for
+from dkm.passes.grid_screen import GridScreen
 from dkm.passes.local import LocalPoints
 from dkm.passes.rounded import Tiled
-from dkm.passes.screens import GridScreen, screen_for
+from dkm.passes.screens import screen_for
 from dkm.shard import ROW_TYPES, ArrayShard
 
 

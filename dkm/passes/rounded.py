@@ -47,7 +47,7 @@ def workbench(local: LocalPoints) -> snapping.Workbench:
 
 
 def _radius(distances: np.ndarray, features: int) -> float:
-    """Of the grid's ball. It should cover nearly all rows, but a few far ones must not make the steps coarse."""
+    """The grid should cover nearly all rows, but a few far ones must not make its steps coarse."""
     first = len(distances) * 9 // 10
     usual, radii = distances[first], 1.35 * distances[first:] - 0.3 * distances[0]
     if not usual:

@@ -1,0 +1,109 @@
+"""Labelling a block on the int16 grid."""
+
+import numpy as np
+
+from dkm.kernels import grid, scoring, sifting, snapping, team
+from dkm.kernels.lanes import NATIVE
+from dkm.kernels.rows import Rows
+from dkm.kernels.team import aligned, round_up
+from dkm.kernels.tiles import PANEL, SUMS
+from dkm.kernels.totals import Ledger
+from dkm.passes.local import NO_LABELS, LocalPoints, values_of
+from dkm.passes.rounded import Tiled, workbench
+
+MOST_ON_GRID = 4096  # features; a longer tile would leave the cache
+
+
+def _span(k: int, features: int) -> int:
+    """How many centres share a line of scores. Each row's best line then takes a second look."""
+    if k < 96 + 4 * features:
+        return 1
+    return PANEL * min(max(round((k / 16 / (features + 6)) ** 0.5), 1), 8)
+
+
+def can_sift(k: int, features: int) -> bool:
+    """Sifting needs each centre's score, and a margin for each two. With few features, doubt is rare."""
+    return 8 <= features <= MOST_ON_GRID and k <= 256 and _span(k, features) == 1
+
+
+def _room_for_centres(slots: int, features: int) -> scoring.Coded:
+    panels = np.zeros((slots // PANEL, -(-features // 2), PANEL), np.int32)
+    return scoring.Coded(panels, np.full(slots, scoring.NEVER, np.int32))
+
+
+def _sieve(k: int) -> sifting.Sieve:
+    scores = aligned((round_up(k, PANEL), snapping.TILE), np.int32)
+    return sifting.Sieve(scores, np.zeros((k, round_up(k, NATIVE)), np.int32))
+
+
+class GridScreen:
+    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
+        k, self._local, self._codes = len(centres), local, np.empty((2, local.width), np.int16)
+        span = _span(k, local.features)
+        slots = round_up(k, max(span, PANEL))
+        self._alike: set[int] = set()  # the first rows of blocks
+        self.keys, self.blur = NO_LABELS, 0.0  # see Assignment.sketch
+        lines = slots // span if span > 1 else round_up(k, SUMS // snapping.TILE)
+        # Long runs spread the wait for their first changed row, but threads should finish together.
+        run = max(4, min(2**20 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
+        run *= snapping.TILE
+        sifted = k if can_sift(k, local.features) else 0
+        self._coded = (
+            _room_for_centres(slots, local.features),
+            _room_for_centres(round_up(sifted, PANEL), local.features),
+            np.zeros(slots, np.int32),
+            np.arange(lines, 2 * lines, dtype=np.float32),
+            span,
+        )
+        self.scratch = [
+            grid.GridScratch(
+                local.room(),
+                aligned((lines, snapping.TILE), np.int32),
+                aligned(snapping.TILE, np.int32),
+                aligned(snapping.TILE, np.int32),
+                aligned(run, np.int32),
+                aligned(run, np.int32),
+                aligned(run, np.int32),
+                np.empty(grid.AGENDA + snapping.TILE * (k + 2), np.int32),
+                workbench(local),
+                _sieve(sifted),
+            )
+            for _ in range(threads)
+        ]
+
+    def aim(self, centres: np.ndarray, fresh: bool) -> None:
+        self._centres, self._fresh = scoring.GridCentres(centres, *self._coded), fresh
+
+    def label(
+        self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
+    ) -> None:
+        tiles = self._tiled(span, rows)
+        block, (centres, blur) = (rows, tiles.batches(rows), tiles.grid, tiles.kept), self.coded_for(tiles)
+        shared = *block, centres, blur, labels, self.keys[span], self._fresh, ledger
+        team.run(grid.label_on_grid, shared, workers)
+        # Shifts cost a square up to 6, and so a distance under 3.
+        self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
+        tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
+
+    def coded_for(self, tiles: Tiled) -> tuple[scoring.GridCentres, scoring.Blur]:
+        root = self._local.features**0.5
+        zoom, moved, radius = scoring.code_grid_centres(
+            tiles.origin, tiles.grid.steps, root, self._centres, self._codes
+        )
+        for scratch in self.scratch:  # their margins were those of the last centres
+            scratch.sieve.margins[:1] = 0
+        # The hundredths cover all floating-point rounding.
+        of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
+        diameter = 2.01 * (radius + of_centre)
+        return self._centres, scoring.Blur(tiles.grid.steps, zoom, of_row, of_centre, diameter)
+
+    def _tiled(self, span: slice, rows: Rows) -> Tiled:
+        """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""
+        local = self._local
+        if not isinstance(local.rounded, Tiled):
+            local.rounded = Tiled(local, values_of(rows))
+        if span.start and span.start not in self._alike:
+            if not local.rounded.can_replace(own := Tiled(local, values_of(rows))):
+                return own
+            self._alike.add(span.start)
+        return local.rounded

@@ -1,0 +1,135 @@
+"""Labelling a block with bounds for each group of centres."""
+
+import numpy as np
+
+from dkm.kernels import bounds, floors, groups, team
+from dkm.kernels.groups import TILE
+from dkm.kernels.lanes import NATIVE
+from dkm.kernels.rows import STEP, Rows
+from dkm.kernels.team import aligned, round_up
+from dkm.kernels.tiles import PANEL
+from dkm.kernels.totals import Ledger
+from dkm.passes.grid_screen import can_sift
+from dkm.passes.local import LocalPoints, values_of
+from dkm.passes.rounded import Lines
+
+_GROUP_SIZE = 32  # centres; a tile must be gathered for each group, which smaller ones would not repay
+_RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache while all groups scan them
+
+
+class GroupScreen:
+    def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
+        k, self._local, self._centres = len(centres), local, centres
+        self._wasted = 0.0
+        most_groups = max(STEP, local.features // 8 // STEP * STEP)
+        self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
+        room = round_up(-(-k // self._size), STEP)
+        self._members = _group(centres - centres[0], self._size).astype(np.int32)
+        self._upper, self._lower = local.shard.per_row(np.float32), local.shard.per_row(np.float32, room)
+        self._lines: Lines | None = None
+        self._groups: groups.Groups
+        run = int(np.clip(min(_RUN_VALUES // local.features, local.rows // (4 * threads)), 8 * TILE, 2048))
+        self.scratch = [_group_scratch(local, self._size, run) for _ in range(threads)]
+
+    def aim(self, centres: np.ndarray, fresh: bool) -> None:
+        self._before, self._centres, self._fresh, self._aimed = self._centres, centres, fresh, False
+
+    def label(
+        self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
+    ) -> None:
+        if not self._aimed:
+            self._prepare(rows)
+        assert self._lines
+        for part, piece, codes in self._lines.pieces(rows):
+            kept = bounds.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
+            team.run(bounds.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
+
+    def is_crowded(self, centres: np.ndarray) -> bool:
+        """Between passes: whether even int16 leaves so much to float64 that the grid's sieve is quicker."""
+        local, k = self._local, len(centres)
+        if not (self._lines and can_sift(k, local.features)):
+            return False
+        return (
+            self._work()[1] > local.rows * k / 100 and self._lines.doubts(centres, with_bytes=False) > k / 20
+        )
+
+    def _work(self) -> np.ndarray:
+        """Of the last pass: the groups scanned, and the centres measured."""
+        return np.sum([scratch.work for scratch in self.scratch], axis=0)
+
+    def _waste(self, scanned: float, measured: float) -> float:
+        """The cycles that bytes cost by leaving more centres to float64, beyond those that they save."""
+        return measured * (self._local.width + 60) - scanned * self._size * self._local.width / 150
+
+    def _prepare(self, rows: Rows) -> None:
+        """At the start of a pass."""
+        local, lines = self._local, self._local.rounded
+        self._wasted = wasted = max(0, self._wasted + self._waste(*self._work()))
+        for scratch in self.scratch:
+            scratch.work[:] = 0
+        room = local, values_of(rows), 4 + 4 * self._lower.shape[1]
+        if not isinstance(lines, Lines):
+            local.rounded = lines = Lines(*room, with_bytes=True)
+            if lines.has_bytes:  # foresee the first pass, before any row is rounded
+                doubts = lines.doubts(self._centres, with_bytes=True)
+                wasted = local.rows * self._waste(len(self._centres) / self._size, doubts)
+        if lines.has_bytes and wasted > 2 * local.rows * local.width:
+            local.rounded = lines = Lines(*room, with_bytes=False)
+        recoded = lines is not self._lines
+        arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
+        groups.code_group_centres(arranged, self._before, recoded, lines.floats())
+        self._groups, self._lines, self._aimed = arranged, lines, True
+
+    def _arrange(self, lines: Lines) -> groups.Groups:
+        k, slots = len(self._members), round_up(len(self._members), PANEL)
+        facts = np.zeros((slots, floors.FACTS), np.float32)
+        facts[k:, floors.SQUARE] = np.inf
+        return groups.Groups(
+            self._centres,
+            lines.coding,
+            self._size,
+            self._members,
+            np.argsort(self._members).astype(np.int32),
+            np.arange(k, dtype=np.int32) // self._size,
+            aligned((k, round_up(lines.words, floors.WIDE)), np.int32),
+            aligned((slots // PANEL, lines.words, PANEL), np.int32),
+            np.zeros(slots, np.int32),
+            facts,
+            np.zeros(k, np.float32),
+            np.zeros(self._lower.shape[1], np.float32),
+        )
+
+
+def _group_scratch(local: LocalPoints, size: int, run: int) -> bounds.GroupScratch:
+    facts, tile_facts = aligned((run, NATIVE), np.float32), aligned((NATIVE, TILE), np.float32)
+    return bounds.GroupScratch(
+        local.room(),
+        facts,
+        facts.view(np.int32),
+        aligned((run // TILE + 2, round_up(local.width // 2, floors.WIDE), TILE), np.int32),
+        tile_facts,
+        tile_facts.view(np.int32),
+        aligned((size, TILE), np.float32),
+        np.zeros(run + TILE, np.int32),
+        np.zeros(run + TILE, np.int32),
+        np.zeros(run, np.int32),
+        np.zeros(run, np.int32),
+        np.zeros((run, bounds.MOST_CANDIDATES), np.int32),
+        np.zeros((run, bounds.MOST_CANDIDATES), np.float32),
+        aligned(2, np.int64),
+    )
+
+
+def _group(centres: np.ndarray, size: int) -> np.ndarray:
+    """An order of the centres with each run of `size` close together: halve along the widest axis."""
+    if len(centres) <= size:
+        return np.arange(len(centres))
+    centred = centres - centres.mean(axis=0)
+    centred = (centred / (np.abs(centred).max() or 1)).astype(np.float32, copy=False)
+    along = np.einsum("ij,j->i", centred, centred[0])
+    for _ in range(2):
+        along = np.einsum(
+            "ij,j->i", centred, np.einsum("ij,i->j", centred, along / (np.abs(along).max() or 1))
+        )
+    halves = np.split(np.argsort(along), [round_up(len(centres) // 2, size)])
+    return np.concatenate([half[_group(centred[half], size)] for half in halves])
