@@ -28,7 +28,6 @@ from dkm.kernels.lanes import (
     dot,
     load,
     lowest_bit,
-    maximum,
     minimum,
     minimum_of,
     multiply_add,
@@ -43,7 +42,17 @@ from dkm.kernels.lanes import (
     where,
 )
 from dkm.kernels.rows import Rows, fetch_before, nearest_of, request, square
-from dkm.kernels.scoring import AT_ONCE, EDGE, NEVER, Blur, Coming, GridCentres, products, stride_over
+from dkm.kernels.scoring import (
+    AT_ONCE,
+    EDGE,
+    NEVER,
+    Blur,
+    Coming,
+    GridCentres,
+    half_square_of,
+    products,
+    stride_over,
+)
 from dkm.kernels.sifting import Sieve, sift
 from dkm.kernels.snapping import TILE, Grid, Tiles, Workbench, fill_tile
 from dkm.kernels.tiles import PANEL
@@ -144,12 +153,13 @@ def screen_tile(
     Returns a bit for each row whose label is not certain, and for the others about half the square to it.
     """
     scores = scratch.scores
-    best, norms = _score(tile, centres, scores, coming)
-    half_square = maximum(cast((best >> blur.zoom) + (norms >> 1), np.float32) + 2, 0)  # shifts lose under 2
+    by_leaders = blur.leaders < len(centres.exact)
+    best, norms = _score(tile, centres, scores[: blur.leaders] if by_leaders else scores, coming)
+    half_square = half_square_of(best, norms, blur)
     limit = best + _margin(half_square, blur)
     marks = _tally(scores, limit, centres)
-    if len(centres.remainders.halves) and _is_crowded(marks, norms, len(scores)):
-        sift(tile, half_square, centres, blur, scratch.sieve, scores, coming)
+    if by_leaders or (len(centres.remainders.halves) and _is_crowded(marks, norms, len(scores))):
+        half_square = sift(tile, norms, centres, blur, scratch.sieve, scores, coming)
         limit = splat(np.int32(1), TILE)
         marks = _tally(scores, limit, centres)
     doubtful = bits((marks >= len(scores)) | (norms == EDGE))

@@ -1,7 +1,8 @@
 """Centres on the int16 grid, and their scores for a tile of rows.
 
 A centre outside the ball that the grid covers is moved onto it, which can only shorten its distance to a row
-inside. Centres that huddle near the middle, as those of noisy data do, are rounded in finer steps.
+inside. Centres that huddle near the middle, as those of noisy data do, are rounded in finer steps. If they
+form a few huddles elsewhere, only each huddle's leader is rounded. What is left of a centre is its remainder.
 """
 
 from typing import NamedTuple
@@ -28,8 +29,10 @@ from dkm.kernels.lanes import (
     dot,
     dot_each,
     load,
+    maximum,
     minimum,
     prefetch,
+    signed,
     splat,
     splat_each,
     store,
@@ -43,8 +46,8 @@ from dkm.kernels.tiles import PANEL, SUMS
 NEVER = 2**31 - 1  # above every score
 EDGE = int(0.985 * RADIUS) ** 2  # norms stop here: such a row may lie outside the ball
 AT_ONCE = SUMS // TILE  # centres
-FINER = 10  # bits; so that the score of a remainder fits int32, up to 4,096 features
 _MOST_ZOOM = 6  # so that a score and its margin still fit int32
+_LEAST_FINER, _MOST_FINER = 4, 10
 _MOST_COMING = 1 << 18  # bytes; more would crowd the second cache
 _AHEAD = 2048 // TILE  # words; a tile that came from farther ahead would leave the first cache again
 
@@ -59,7 +62,9 @@ class GridCentres(NamedTuple):
 
     exact: Doubles2
     rounded: Coded
-    remainders: Coded  # what the rounding took from the scores, times 2^FINER; or empty
+    remainders: Coded  # what the rounding took from the scores, times 2^finer; or empty
+    lines: Ints  # of each centre's leader
+    leaders: Ints  # of each line
     moved: Ints  # 1 for a centre that lies outside the ball
     marks: Floats  # the count of lines plus each one's number, so that a sum of marks tells one from several
     span: int
@@ -70,6 +75,8 @@ class Blur(NamedTuple):
 
     steps: float  # per unit of distance
     zoom: int  # the centres' steps are 2^zoom times as fine
+    finer: int  # those of the remainders are 2^finer times as fine again
+    leaders: int  # their count; if there are fewer than centres, every tile must be sifted
     of_row: float
     of_centre: float
     diameter: float  # at least any two rounded centres' Manhattan distance, over the root of the features
@@ -99,39 +106,84 @@ def _place(codes: Shorts, centre: int, panels: Ints3) -> int:
     return norm
 
 
+@inline
+def _find_huddles(centres: GridCentres, width: float) -> tuple[int, float]:
+    """Returns the count of leaders and the longest way to one. All lead unless that would save many products."""
+    k, count, widest = len(centres.exact), 0, 0.0
+    may_pay = len(centres.remainders.halves) and k > PANEL and centres.exact.shape[1] >= 96
+    for centre in range(k if may_pay else 0):
+        line = count
+        for other in range(0 if centres.moved[centre] else count):
+            leader = signed(centres.leaders[other])
+            way = np.sqrt(square(centres.exact[centre], centres.exact, leader))
+            if way < width and not centres.moved[leader]:
+                line, widest = other, max(widest, way)
+                break
+        centres.lines[centre], centres.leaders[count] = line, centre
+        count += line == count
+        if 2 * count > k:
+            break
+    if may_pay and 2 * count <= k:
+        return count, widest
+    for centre in range(k):
+        centres.lines[centre] = centres.leaders[centre] = centre
+    return k, 0.0
+
+
+@inline
+def _code(
+    origin: Doubles, scale: float, finer: int, centres: GridCentres, centre: int, codes: Shorts2
+) -> tuple[float, float]:
+    """Round a centre's leader, and then its remainder. Returns the norms of their sum and of the remainder."""
+    norm = misses = splat(0.0, STEP)
+    leader = signed(centres.leaders[centres.lines[centre]])
+    for f in range(0, len(origin), STEP):
+        rounded = cast(
+            snapped(load(centres.exact, (leader, f), STEP) - load(origin, f, STEP), scale), np.int16
+        )
+        miss = (load(centres.exact, (centre, f), STEP) - load(origin, f, STEP)) * scale - cast(
+            rounded, np.float64
+        )
+        remainder = cast(snapped(miss, np.float64(1 << finer)), np.int16)
+        store(codes, (0, f), rounded)
+        store(codes, (1, f), remainder)
+        both = cast(rounded, np.float64) + cast(remainder, np.float64) * (1 / (1 << finer))
+        norm, misses = norm + both * both, misses + miss * miss
+    return total(norm), total(misses)
+
+
 @kernel
 def code_grid_centres(
     origin: Doubles, steps: float, root: float, centres: GridCentres, codes: Shorts2
-) -> tuple[int, float, float]:
-    """Returns the zoom, the longest rounding of a centre in its own steps, and half the `Blur.diameter`.
+) -> tuple[int, int, int, float, float]:
+    """Returns three fields of the `Blur`, the longest rounding of a leader in its own steps, and half the diameter.
 
     `root` is that of the count of features.
     """
-    worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
+    worst, reach, spread, zoom, finer = 0.0, 0.0, 0.0, 0, _LEAST_FINER
     for centre in range(len(centres.exact)):
-        reach = max(reach, square(origin, centres.exact, centre))
+        own = square(origin, centres.exact, centre)
+        reach, centres.moved[centre] = max(reach, own), np.sqrt(own) * steps > RADIUS
         spread = max(spread, square(centres.exact[0], centres.exact, centre))
     while zoom < _MOST_ZOOM and np.sqrt(reach) * steps * (2 << zoom) <= RADIUS:
         zoom += 1
+    # A remainder is no longer than RADIUS, so its score fits int32.
+    fine = steps * (1 << zoom)
+    leaders, widest = _find_huddles(centres, (RADIUS / (1 << finer) - root) / fine)
+    while finer < _MOST_FINER and (widest * fine + root) * (2 << finer) <= RADIUS:
+        finer += 1
     for centre in range(len(centres.exact)):
-        place, distance = centres.exact[centre], np.sqrt(square(origin, centres.exact, centre))
-        outside = distance * steps > RADIUS
-        scale = RADIUS / distance if outside else steps * (1 << zoom)
-        norm = misses = splat(0.0, STEP)
-        for f in range(0, len(place), STEP):
-            wanted = (load(place, f, STEP) - load(origin, f, STEP)) * scale
-            rounded = cast(snapped(wanted, 1.0), np.int16)
-            miss = wanted - cast(rounded, np.float64)
-            remainder = cast(snapped(miss, 2.0**FINER), np.int16)
-            store(codes, (0, f), rounded)
-            store(codes, (1, f), remainder)
-            closer = cast(rounded, np.float64) + cast(remainder, np.float64) * 2.0**-FINER
-            norm, misses = norm + closer * closer, misses + miss * miss
-        worst, half = max(worst, total(misses)), _place(codes[0], centre, centres.rounded.panels) >> 1 + zoom
-        centres.rounded.halves[centre], centres.moved[centre] = half, outside
+        line, outside = signed(centres.lines[centre]), centres.moved[centre]
+        scale = RADIUS / np.sqrt(square(origin, centres.exact, centre)) if outside else fine
+        norm, miss = _code(origin, scale, finer, centres, centre, codes)
+        if centres.leaders[line] == centre:
+            centres.rounded.halves[line] = _place(codes[0], line, centres.rounded.panels) >> 1 + zoom
+            worst = max(worst, miss)
         if len(centres.remainders.halves):
             _place(codes[1], centre, centres.remainders.panels)
-            centres.remainders.halves[centre] = (total(norm) / (2 << zoom) - half) * 2**FINER
+            centres.remainders.halves[centre] = (norm / (2 << zoom) - centres.rounded.halves[line]) * (
+                1 << finer
+            )
         if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
     radius = min(np.sqrt(min(reach, spread)) * steps, RADIUS)
@@ -141,7 +193,7 @@ def code_grid_centres(
             for other in range(centre):
                 widest = max(widest, manhattan(centres.exact[centre], centres.exact, other))
         radius = widest * steps / (2 * root)
-    return zoom, np.sqrt(worst), radius
+    return zoom, finer, leaders, np.sqrt(worst), radius
 
 
 @inline
@@ -158,3 +210,9 @@ def products(tile: Ints2, centres: Coded, first: int, arriving: bool, coming: Co
         for lane in range(0, TILE if arriving else 0, 16):
             prefetch(tile, (w + unsigned(_AHEAD), lane))
     return sums, norms + EDGE
+
+
+@inline
+def half_square_of(score: Vector, norms: Vector, blur: Blur) -> Vector:
+    """At least half the square between rounded points: the shifts lose under 3."""
+    return maximum(cast((score >> blur.zoom) + (norms >> 1), np.float32) + 3, 0)

@@ -24,7 +24,7 @@ from dkm.kernels.lanes import (
     where,
 )
 from dkm.kernels.rows import manhattan
-from dkm.kernels.scoring import AT_ONCE, FINER, NEVER, Blur, Coming, GridCentres, products
+from dkm.kernels.scoring import AT_ONCE, NEVER, Blur, Coming, GridCentres, half_square_of, products
 from dkm.kernels.snapping import RADIUS, TILE
 from dkm.kernels.tiles import gather_tile
 
@@ -48,14 +48,14 @@ def _find_margins(centres: GridCentres, blur: Blur, margins: Ints2) -> None:
 @apart
 def sift(
     tile: Ints2,
-    half_square: Vector,
+    norms: Vector,
     centres: GridCentres,
     blur: Blur,
     sieve: Sieve,
     scores: Ints2,
     coming: Coming,
-) -> None:
-    """Replace the scores: 0 if the centre has a chance, and otherwise 1."""
+) -> Vector:
+    """Replace the scores: 0 if the centre has a chance, and otherwise 1. Returns `half_square_of` the best."""
     k, fine, leaders = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
     if not sieve.margins[0, 0]:
         _find_margins(centres, blur, sieve.margins)
@@ -63,14 +63,18 @@ def sift(
         store(fine, (first, 0), products(tile, centres.remainders, first, truth(False), coming)[0])
     best, leader = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
     for centre in range(k):
-        own = load(scores, (centre, 0), TILE) + (load(fine, (centre, 0), TILE) >> FINER)
+        own = load(scores, (centres.lines[centre], 0), TILE) + (load(fine, (centre, 0), TILE) >> blur.finer)
         store(fine, (centre, 0), own)
         best, leader = minimum(own, best), where(own < best, centre, leader)
+    half_square = half_square_of(best, norms, blur)
     # Each remainder misses by `of_row` of its steps, which counts times the distance. Shifts lose under 2.
     reach = sqrt(2 * half_square) * 1.01 + (4 * blur.of_row + 3)
-    best += cast(reach * (2 * blur.of_row / 2**FINER), np.int32) + 5
+    best += cast(reach * (2 * blur.of_row / (1 << blur.finer)), np.int32) + 5
     store(leaders, 0, leader)
     gather_tile(sieve.margins, leaders, signed(0), signed(k), scores[:k])
     for centre in range(k):
         limit = best + load(scores, (centre, 0), TILE)
         store(scores, (centre, 0), where(load(fine, (centre, 0), TILE) > limit, splat(np.int32(1), TILE), 0))
+    for line in range(k, unsigned(len(scores))):
+        store(scores, (line, 0), splat(np.int32(1), TILE))
+    return half_square

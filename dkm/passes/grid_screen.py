@@ -51,7 +51,7 @@ class GridScreen:
         self._coded = (
             _room_for_centres(slots, local.features),
             _room_for_centres(round_up(sifted, PANEL), local.features),
-            np.zeros(slots, np.int32),
+            *np.zeros((3, slots), np.int32),
             np.arange(lines, 2 * lines, dtype=np.float32),
             span,
         )
@@ -81,21 +81,23 @@ class GridScreen:
         block, (centres, blur) = (rows, tiles.batches(rows), tiles.grid, tiles.kept), self.coded_for(tiles)
         shared = *block, centres, blur, labels, self.keys[span], self._fresh, ledger
         team.run(grid.label_on_grid, shared, workers)
-        # Shifts cost a square up to 6, and so a distance under 3.
+        # Shifts cost a square up to 8, and so a distance under 3.
         self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
     def coded_for(self, tiles: Tiled) -> tuple[scoring.GridCentres, scoring.Blur]:
         root = self._local.features**0.5
-        zoom, moved, radius = scoring.code_grid_centres(
+        zoom, finer, leaders, moved, radius = scoring.code_grid_centres(
             tiles.origin, tiles.grid.steps, root, self._centres, self._codes
         )
         for scratch in self.scratch:  # their margins were those of the last centres
             scratch.sieve.margins[:1] = 0
         # The hundredths cover all floating-point rounding.
-        of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
+        of_row, of_centre = 0.51 * root, (max(moved, root / 2**finer) + 0.01 * root) / 2**zoom
         diameter = 2.01 * (radius + of_centre)
-        return self._centres, scoring.Blur(tiles.grid.steps, zoom, of_row, of_centre, diameter)
+        return self._centres, scoring.Blur(
+            tiles.grid.steps, zoom, finer, leaders, of_row, of_centre, diameter
+        )
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""
