@@ -6,9 +6,10 @@ from dkm.kernels.build import Doubles, Ints, Ints3, Longs, inline, kernel
 from dkm.kernels.changes import copy
 from dkm.kernels.claims import claims
 from dkm.kernels.grid import GridScratch, lanes_in_use, list_rivals, screen_tile
+from dkm.kernels.grid_centres import Blur, GridCentres
 from dkm.kernels.lanes import Vector, cast, lowest_bit, prefetch, signed, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, nearest_of, read
-from dkm.kernels.scoring import Blur, Coming, GridCentres
+from dkm.kernels.scoring import Coming
 from dkm.kernels.snapping import TILE, Grid, snapped
 
 

@@ -20,6 +20,7 @@ from dkm.kernels.build import (
 )
 from dkm.kernels.changes import copy, follow_labels
 from dkm.kernels.claims import claims
+from dkm.kernels.grid_centres import Blur, GridCentres
 from dkm.kernels.keys import key_of, keys_of
 from dkm.kernels.lanes import (
     Vector,
@@ -46,9 +47,7 @@ from dkm.kernels.scoring import (
     AT_ONCE,
     EDGE,
     NEVER,
-    Blur,
     Coming,
-    GridCentres,
     half_square_of,
     products,
     stride_over,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Ints2, apart, inline
+from dkm.kernels.grid_centres import Blur, GridCentres
 from dkm.kernels.lanes import (
     Vector,
     cast,
@@ -24,7 +25,7 @@ from dkm.kernels.lanes import (
     where,
 )
 from dkm.kernels.rows import manhattan
-from dkm.kernels.scoring import AT_ONCE, NEVER, Blur, Coming, GridCentres, half_square_of, products
+from dkm.kernels.scoring import AT_ONCE, NEVER, Coming, half_square_of, products
 from dkm.kernels.snapping import RADIUS, TILE
 from dkm.kernels.tiles import gather_tile
 
@@ -35,14 +36,26 @@ class Sieve(NamedTuple):
 
 
 @inline
-def _find_margins(centres: GridCentres, blur: Blur, margins: Ints2) -> None:
+def _margin(centres: GridCentres, blur: Blur, centre: int, other: int) -> int:
     """A row's rounding changes no feature by more than 0.51 steps."""
+    sway = 0.51 * manhattan(centres.exact[centre], centres.exact, other) * blur.steps
+    if centres.moved[centre] or centres.moved[other]:
+        sway = blur.of_row * 2 * RADIUS
+    return int(sway * (1 << blur.zoom)) + 1
+
+
+@inline
+def _find_margins(centres: GridCentres, blur: Blur, margins: Ints2) -> None:
+    """The way to another huddle goes by the leader, whose margins are known."""
     for centre in range(len(margins)):
+        leader = signed(centres.leaders[centres.lines[centre]])
+        to_leader = _margin(centres, blur, centre, leader)
         for other in range(centre + 1):
-            sway = 0.51 * manhattan(centres.exact[centre], centres.exact, other) * blur.steps
-            if centres.moved[centre] or centres.moved[other]:
-                sway = blur.of_row * 2 * RADIUS
-            margins[centre, other] = margins[other, centre] = sway * (1 << blur.zoom) + 1
+            if leader == centre or centres.lines[other] == centres.lines[centre]:
+                margins[centre, other] = _margin(centres, blur, centre, other)
+            else:
+                margins[centre, other] = to_leader + margins[leader, other]
+            margins[other, centre] = margins[centre, other]
 
 
 @apart
@@ -55,7 +68,7 @@ def sift(
     scores: Ints2,
     coming: Coming,
 ) -> Vector:
-    """Replace the scores: 0 if the centre has a chance, and otherwise 1. Returns `half_square_of` the best."""
+    """Replace the scores by 0 if the centre has a chance, or else 1. Returns `half_square_of` the best."""
     k, fine, leaders = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
     if not sieve.margins[0, 0]:
         _find_margins(centres, blur, sieve.margins)

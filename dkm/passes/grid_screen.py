@@ -3,6 +3,7 @@
 import numpy as np
 
 from dkm.kernels import grid, scoring, sifting, snapping, team
+from dkm.kernels.grid_centres import Blur, Coded, GridCentres, code_grid_centres
 from dkm.kernels.lanes import NATIVE
 from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned, round_up
@@ -23,12 +24,12 @@ def _span(k: int, features: int) -> int:
 
 def can_sift(k: int, features: int) -> bool:
     """Sifting needs each centre's score, and a margin for each two. With few features, doubt is rare."""
-    return 8 <= features <= MOST_ON_GRID and k <= 256 and _span(k, features) == 1
+    return 8 <= features <= MOST_ON_GRID and k <= 1024 and _span(k, features) == 1
 
 
-def _room_for_centres(slots: int, features: int) -> scoring.Coded:
+def _room_for_centres(slots: int, features: int) -> Coded:
     panels = np.zeros((slots // PANEL, -(-features // 2), PANEL), np.int32)
-    return scoring.Coded(panels, np.full(slots, scoring.NEVER, np.int32))
+    return Coded(panels, np.full(slots, scoring.NEVER, np.int32))
 
 
 def _sieve(k: int) -> sifting.Sieve:
@@ -51,7 +52,9 @@ class GridScreen:
         self._coded = (
             _room_for_centres(slots, local.features),
             _room_for_centres(round_up(sifted, PANEL), local.features),
-            *np.zeros((3, slots), np.int32),
+            np.zeros(k, np.int32),
+            np.zeros(k, np.int32),
+            np.zeros(slots, np.int32),
             np.arange(lines, 2 * lines, dtype=np.float32),
             span,
         )
@@ -72,7 +75,7 @@ class GridScreen:
         ]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
-        self._centres, self._fresh = scoring.GridCentres(centres, *self._coded), fresh
+        self._centres, self._fresh = GridCentres(centres, *self._coded), fresh
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -85,9 +88,9 @@ class GridScreen:
         self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
         tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
 
-    def coded_for(self, tiles: Tiled) -> tuple[scoring.GridCentres, scoring.Blur]:
+    def coded_for(self, tiles: Tiled) -> tuple[GridCentres, Blur]:
         root = self._local.features**0.5
-        zoom, finer, leaders, moved, radius = scoring.code_grid_centres(
+        zoom, finer, leaders, moved, radius = code_grid_centres(
             tiles.origin, tiles.grid.steps, root, self._centres, self._codes
         )
         for scratch in self.scratch:  # their margins were those of the last centres
@@ -95,9 +98,7 @@ class GridScreen:
         # The hundredths cover all floating-point rounding.
         of_row, of_centre = 0.51 * root, (max(moved, root / 2**finer) + 0.01 * root) / 2**zoom
         diameter = 2.01 * (radius + of_centre)
-        return self._centres, scoring.Blur(
-            tiles.grid.steps, zoom, finer, leaders, of_row, of_centre, diameter
-        )
+        return self._centres, Blur(tiles.grid.steps, zoom, finer, leaders, of_row, of_centre, diameter)
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""

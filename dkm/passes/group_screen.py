@@ -20,7 +20,7 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._centres = len(centres), local, centres
-        self._wasted = 0.0
+        self._wasted, self._passes = 0.0, 0
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)
@@ -33,6 +33,7 @@ class GroupScreen:
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._before, self._centres, self._fresh, self._aimed = self._centres, centres, fresh, False
+        self._passes += 1
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -47,11 +48,10 @@ class GroupScreen:
     def is_crowded(self, centres: np.ndarray) -> bool:
         """Between passes: whether even int16 leaves so much to float64 that the grid's sieve is quicker."""
         local, k = self._local, len(centres)
-        if not (self._lines and can_sift(k, local.features)):
+        if not (self._lines and can_sift(k, local.features)) or self._lines.has_bytes:
             return False
-        return (
-            self._work()[1] > local.rows * k / 100 and self._lines.doubts(centres, with_bytes=False) > k / 20
-        )
+        is_due = self._passes in (1, 3, 9) and self._work()[1] > local.rows / 8  # a look costs time too
+        return is_due and self._lines.doubts(centres, with_bytes=False) > k / 20
 
     def _work(self) -> np.ndarray:
         """Of the last pass: the groups scanned, and the centres measured."""

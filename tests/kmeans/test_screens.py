@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from kmeans_oracles import KINDS, awkward, mixture, ordered_squares, squares
 from shards import InBlocks
@@ -121,13 +121,16 @@ def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset
     stray=st.sampled_from([1, 2, 100]),
     seed=st.integers(0, 1000),
 )
+@example(features=150, k=17, apart=5, spread=2e-4, varying=700, stray=2, seed=1)  # coarse remainders
 def test_sifting_rows_on_the_borders_within_several_huddles(features, k, apart, spread, varying, stray, seed):
     random = np.random.default_rng(seed)
     middles = apart * random.normal(size=(2, features))
     centres = middles[np.arange(k) % 2]
     centres[:, :varying] += spread * random.normal(size=(k, min(varying, features)))
+    centres[-1] += 0.02 * max(apart, 1) * random.normal(size=features) * (seed % 2)  # widens its huddle
     rows = middles[np.arange(600) % 2] + random.normal(size=(600, features))
     rows = on_borders(rows, centres, random.normal(size=600) * 10 ** random.uniform(-6, -2, 600))
+    rows[::5] = on_borders(rows[::5], centres[2:4], random.normal(0, 1e-4, 120))  # between the huddles
     centres = pad(np.vstack([centres, stray * rows[0]]))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
     with pytest.MonkeyPatch.context() as patch:
@@ -137,6 +140,20 @@ def test_sifting_rows_on_the_borders_within_several_huddles(features, k, apart, 
     assignment.update(centres)
     assert assignment._screen.scratch[0].sieve.margins.any()
     np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+
+
+@pytest.mark.parametrize(("apart", "leaders"), [(0.5, 41), (30, 3), (300, 3)])
+def test_only_the_leaders_of_narrow_huddles_are_rounded(apart, leaders, monkeypatch):
+    monkeypatch.setattr(assign, "choose_screen", screens.GridScreen)
+    rows = mixture(2050, 200, 3, apart=apart)
+    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 2)
+    centres, keys = pad(rows[::50]), np.empty(len(rows), np.int32)
+    assignment = assign.Assignment(points.local, centres, points.ledger)
+    blur = assignment.sketch(centres, keys)
+    assert assignment._screen.coded_for(points.local.rounded)[1].leaders == leaders
+    np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+    rough = np.sqrt((keys.astype(np.int64) << 32).view(float))
+    np.testing.assert_allclose(rough, np.linalg.norm(rows - centres[assignment.labels], axis=1), 1e-6, blur)
 
 
 @settings(max_examples=150)

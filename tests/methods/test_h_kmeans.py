@@ -70,13 +70,14 @@ def test_the_cutoff_is_an_order_statistic_however_rough_the_keys(pairs, share, b
     screen=st.sampled_from([screens.GridScreen, screens.GridScreen, screens.GroupScreen]),
     kind=st.sampled_from(KINDS),
     count=st.sampled_from([70, 1500, 9000]),
-    features=st.sampled_from([1, 2, 5, 40]),
+    features=st.sampled_from([1, 2, 5, 40, 100]),
     k=st.sampled_from([1, 3, 20, 150]),
+    apart=st.sampled_from([0, 50]),
     seed=st.integers(0, 1000),
 )
-def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count, features, k, seed):
+def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count, features, k, apart, seed):
     random = np.random.default_rng(seed)
-    rows = awkward(kind, random, count, features)
+    rows = awkward(kind, random, count, features) + apart * random.integers(2, size=(count, 1))
     points = Points.of(InBlocks(rows, block_rows=4000), Comm(), "none", "euclidean", 2)
     rows, centres = points.normalization.apply(rows), points.to_working(rows[random.integers(count, size=k)])
     with pytest.MonkeyPatch.context() as patch:
