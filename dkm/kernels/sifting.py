@@ -69,22 +69,22 @@ def sift(
     coming: Coming,
 ) -> Vector:
     """Replace the scores by 0 if the centre has a chance, or else 1. Returns `half_square_of` the best."""
-    k, fine, leaders = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
+    k, fine, favourites = unsigned(len(sieve.margins)), sieve.scores, on_stack(np.int32, TILE)
     if not sieve.margins[0, 0]:
         _find_margins(centres, blur, sieve.margins)
     for first in range(unsigned(0), k, unsigned(AT_ONCE)):
         store(fine, (first, 0), products(tile, centres.remainders, first, truth(False), coming)[0])
-    best, leader = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
+    best, favourite = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
     for centre in range(k):
         own = load(scores, (centres.lines[centre], 0), TILE) + (load(fine, (centre, 0), TILE) >> blur.finer)
         store(fine, (centre, 0), own)
-        best, leader = minimum(own, best), where(own < best, centre, leader)
+        best, favourite = minimum(own, best), where(own < best, centre, favourite)
     half_square = half_square_of(best, norms, blur)
     # Each remainder misses by `of_row` of its steps, which counts times the distance. Shifts lose under 2.
     reach = sqrt(2 * half_square) * 1.01 + (4 * blur.of_row + 3)
     best += cast(reach * (2 * blur.of_row / (1 << blur.finer)), np.int32) + 5
-    store(leaders, 0, leader)
-    gather_tile(sieve.margins, leaders, signed(0), signed(k), scores[:k])
+    store(favourites, 0, favourite)
+    gather_tile(sieve.margins, favourites, signed(0), signed(k), scores[:k])
     for centre in range(k):
         limit = best + load(scores, (centre, 0), TILE)
         store(scores, (centre, 0), where(load(fine, (centre, 0), TILE) > limit, splat(np.int32(1), TILE), 0))

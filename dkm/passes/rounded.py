@@ -62,8 +62,9 @@ class Tiled:
 
     def __init__(self, local: LocalPoints, values: np.ndarray) -> None:
         count = max(64, min(len(values) // 64, 2**15 // local.width, 1024))
-        self.origin, offsets, _ = _survey(local, values, count)
-        steps = snapping.RADIUS / max(_radius(_sorted_lengths(offsets), local.features) or 1.0, 1e-140)
+        survey = _survey(local, values, count)
+        self.origin = survey.origin
+        steps = snapping.RADIUS / max(_radius(survey.distances, local.features) or 1.0, 1e-140)
         shortcut = self._shortcut(local, steps) if values.dtype == np.float32 else _NO_SHORTCUT
         anchor, scale, origin = (
             pad(np.tile(each[: local.features], _batch(local)))
@@ -108,8 +109,7 @@ class Lines:
     """Row by row, so that any rows can be gathered into a tile. Those not kept are rounded on each pass."""
 
     def __init__(self, local: LocalPoints, values: np.ndarray, other_bytes: int, with_bytes: bool) -> None:
-        origin, offsets, usual = _survey(local, values, min(512, len(values) // 128 + 32))
-        distances = _sorted_lengths(offsets)
+        origin, offsets, usual, distances = _survey(local, values, min(512, len(values) // 128 + 32))
         chunks = -(-local.width // floors.WIDE)
         variances = np.zeros(chunks * floors.WIDE)
         variances[: local.width] = _squares(offsets[usual].T)
@@ -170,6 +170,7 @@ class _Survey(NamedTuple):
     origin: np.ndarray  # the mean without outliers
     offsets: np.ndarray  # from it
     usual: np.ndarray  # True for a row that is no outlier
+    distances: np.ndarray  # the offsets' lengths, sorted
 
 
 def _survey(local: LocalPoints, values: np.ndarray, count: int) -> _Survey:
@@ -181,11 +182,7 @@ def _survey(local: LocalPoints, values: np.ndarray, count: int) -> _Survey:
     usual = squares <= 16 * np.sort(squares)[len(points) // 2]
     origin = np.mean(points[usual], axis=0, out=local.room())
     points -= origin
-    return _Survey(origin, points, usual)
-
-
-def _sorted_lengths(points: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.sort(_squares(points)))
+    return _Survey(origin, points, usual, np.sqrt(np.sort(_squares(points))))
 
 
 def _squares(points: np.ndarray) -> np.ndarray:
