@@ -8,7 +8,7 @@ import numpy as np
 
 from dkm.errors import InputError
 from dkm.kernels import team
-from dkm.kernels.rows import STEP, find_distances
+from dkm.kernels.rows import STEP
 from dkm.model import Model
 from dkm.params import MEDOID_ALGORITHMS, PRECOMPUTED
 from dkm.passes import assign, columns
@@ -42,8 +42,12 @@ class Labeller:
         self._values, self._threads = values, threads
 
     @cached_property
+    def _in_rows(self) -> np.ndarray:
+        return as_rows(self._values, self._threads)
+
+    @cached_property
     def _local(self) -> LocalPoints:
-        shard, frame = ArrayShard(as_rows(self._values, self._threads), spare=0), self._frame
+        shard, frame = ArrayShard(self._in_rows, spare=0), self._frame
         return LocalPoints(shard, frame.anchor, frame.scale, self._params.metric == "cosine", self._threads)
 
     def labels(self) -> np.ndarray:
@@ -59,13 +63,8 @@ class Labeller:
     def distances(self, labels: np.ndarray = NO_LABELS) -> np.ndarray:
         """In normalized units, a line a row: to every centre, or with `labels` to its own."""
         local = self._local
-        distances = np.empty((local.rows, 1 if len(labels) else len(self._centres)))
-        rooms = [
-            (local.room(),) for _ in range(team.worth(local.threads, distances.size * (local.width / 4 + 8)))
-        ]
-        for _, rows in local.blocks():
-            shared = rows, self._centres, labels, self._params.metric == "manhattan", distances
-            team.run(find_distances, shared, rooms)
+        rows = local.view(self._in_rows)
+        distances = local.distances(rows, self._centres, labels, self._params.metric == "manhattan")
         if not (finite := np.isfinite(distances[:, 0])).all():
             raise _unusable(int(finite.argmin()))
         of_medoids = self._params.algorithm in MEDOID_ALGORITHMS

@@ -47,7 +47,7 @@ from dkm.kernels.lanes import (
     truth,
     unsigned,
 )
-from dkm.kernels.rows import STEP, Rows, fetch, fetch_listed, square
+from dkm.kernels.rows import STEP, Rows, fetch, fetch_listed, selected, square
 from dkm.kernels.tiles import gather_tile
 from dkm.kernels.totals import Ledger
 
@@ -193,7 +193,7 @@ def _contest(
         scratch.candidates[line, count], scratch.candidate_floors[line, count] = first + c, floor
         scratch.counts[line] = count + 1
         if count + 1 == MOST_CANDIDATES:
-            fetch(rows, row, scratch.point)
+            fetch(rows, selected(rows, row), scratch.point)
             _settle(groups, run, line, truth(True), scratch)
     run.lower[line, group] = min(run.lower[line, group], _root_below(rest))
     run.upper[line] = np.sqrt(facts[CEILING]) * UP

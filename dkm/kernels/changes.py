@@ -2,11 +2,10 @@
 
 from dkm.kernels.build import Doubles, Ints, Longs2, apart, inline
 from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, truth, unsigned
-from dkm.kernels.rows import STEP, Rows, request, request_ends, walk, weight
-from dkm.kernels.totals import Ledger, is_usual, transfer, transfer_short, transfer_together
+from dkm.kernels.rows import STEP, Rows, request, request_ends, selected, walk, weight
+from dkm.kernels.totals import TOGETHER, Ledger, is_usual, transfer, transfer_short, transfer_together
 
 _SCAN = 64  # labels at a time
-_TOGETHER = 8  # rows
 
 
 @inline
@@ -25,7 +24,7 @@ def _list_changes(rows: Rows, first: int, before: Ints, after: Ints, lines: Ints
         changed = bits(load(before, start, _SCAN) != load(after, start, _SCAN))
         while changed:
             lines[unsigned(count)] = line = start + lowest_bit(changed)
-            request_ends(rows, first + line)
+            request_ends(rows, selected(rows, first + line))
             count, changed = count + 1, changed & changed - 1
     for line in range(unsigned(whole), unsigned(len(after))):
         lines[unsigned(count)] = line
@@ -61,12 +60,12 @@ def _follow_by_move(
 ) -> None:
     """With few clusters, many rows go from the same one to the same other."""
     _order_by_move(before, after, changed)
-    ahead = _TOGETHER + min(rows.ahead, 16)
+    ahead = TOGETHER + min(rows.ahead, 16)
     for line in changed[:ahead]:
-        request(rows, first + line)
+        request(rows, selected(rows, first + line))
     while len(changed):
         (source, target), count = _move(before, after, changed[0]), 1
-        most = min(_TOGETHER, len(changed))
+        most = min(TOGETHER, len(changed))
         while count < most and _is_move(before, after, changed[count], source, target):
             count += 1
         transfer_together(rows, first, changed, count, ahead, source, target, ledger, totals)
@@ -78,7 +77,7 @@ def _follow_short(
     rows: Rows, first: int, before: Ints, after: Ints, changed: Ints, ledger: Ledger, totals: Longs2
 ) -> None:
     for line in changed:
-        row, (source, target) = first + line, _move(before, after, line)
+        row, (source, target) = selected(rows, first + line), _move(before, after, line)
         transfer_short(rows, row, row + rows.ahead * (source < 0), source, target, ledger, totals)
 
 

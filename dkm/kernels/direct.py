@@ -23,7 +23,7 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.rows import STEP, Rows, fetch, nearest_of, read
+from dkm.kernels.rows import STEP, Rows, fetch, nearest_of, read, selected
 from dkm.kernels.totals import Ledger
 
 _RUN = 256
@@ -93,7 +93,7 @@ def label_directly(
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label."""
     found, lines = on_stack(np.int32, _RUN), on_stack(np.int32, _RUN)
     point, planes = scratch[0, : centres.shape[1]], scratch[1:]
-    by_planes = 2 <= len(centres) <= 3 and rows.plain and not rows.unit_length
+    by_planes = 2 <= len(centres) <= 3 and rows.plain and not (rows.unit_length or len(rows.selection))
     for other in range(1, len(centres) if by_planes else 0):
         _bisect(centres, other, planes[other - 1])
     for first, last in claims(turn, len(labels), _RUN):
@@ -102,7 +102,7 @@ def label_directly(
             _label_by_planes(rows, first, planes, len(centres) == 3, found[: len(own)])
         for line in range(unsigned(len(own))):
             if not by_planes or found[line] < 0:
-                fetch(rows, first + signed(line), point)
+                fetch(rows, selected(rows, first + signed(line)), point)
                 found[line] = nearest_of(everyone, centres, point)
         follow_labels(rows, first, own[:0] if fresh else own, found[: len(own)], lines, ledger, totals, point)
         copy(found, own)

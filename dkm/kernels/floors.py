@@ -24,11 +24,15 @@ from dkm.kernels.lanes import (
     store,
     total,
 )
-from dkm.kernels.rows import STEP, Rows, fetch_before
+from dkm.kernels.rows import STEP, Rows, fetch_before, selected
 
 WIDE = 16  # features in a chunk, all of one integer type
 SQUARE, UNIT, LENGTH, ERROR = range(4)  # the facts about a rounded point
 FACTS = 4
+BYTE_STEPS, SHORT_STEPS = (
+    127,
+    32000,
+)  # at most: in the widest feature that takes a byte, and in a point's length
 # Floors are float32, in units that keep usual points far from overflow and underflow.
 FAR, TINY = 2.0**60, np.float32(2.0**-40)
 _SLACK = 2.0**-18  # of a squared length: more than all float32 rounding in a floor
@@ -56,7 +60,7 @@ def round_point(
     for chunk in range(len(coding.places)):
         if coding.places[chunk] >= coding.short_words:
             peaks = maximum(peaks, magnitude(load(floats, chunk * WIDE, WIDE)))
-    unit = np.float32(max(highest(peaks) * (1 / 127), length * (1 / 32000), 2.0**-60))
+    unit = np.float32(max(highest(peaks) * (1 / BYTE_STEPS), length * (1 / SHORT_STEPS), 2.0**-60))
     errors, per_unit = splat(np.float32(0), WIDE), np.float32(1) / unit
     for chunk in range(len(coding.places)):
         place, w = load(floats, chunk * WIDE, WIDE), coding.places[chunk]
@@ -78,9 +82,9 @@ def round_point(
 def round_rows(
     rows: Rows, coding: Coding, codes: Ints2, facts: Floats2, point: Doubles, floats: Floats, turn: Longs
 ) -> None:
-    for first, last in claims(turn, len(rows.raw), 256):
+    for first, last in claims(turn, len(codes), 256):
         for row in range(first, last):
-            fetch_before(rows, row, point, row + rows.ahead)
+            fetch_before(rows, selected(rows, row), point, selected(rows, row + rows.ahead))
             round_point(point, coding, signed(128), floats, codes[row], facts[row])
 
 

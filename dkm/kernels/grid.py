@@ -42,7 +42,7 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.rows import Rows, fetch_before, nearest_of, request, square
+from dkm.kernels.rows import Rows, fetch_before, nearest_of, request, selected, square
 from dkm.kernels.scoring import (
     AT_ONCE,
     EDGE,
@@ -72,6 +72,7 @@ class GridScratch(NamedTuple):
     agenda: Ints
     bench: Workbench
     sieve: Sieve
+    work: Longs  # the length of all agendas
 
 
 @inline
@@ -222,8 +223,10 @@ def label_on_grid(
     """
     agenda, found = scratch.agenda, scratch.found
     for start, stop in claims(turn, len(labels), len(scratch.changed)):
-        source = kept.as_bytes if kept.filled and start < len(kept.as_bytes) else rows.raw
+        is_rounded = kept.filled and start < len(kept.as_bytes)
+        source = kept.as_bytes if is_rounded else rows.raw
         end, stride = 0, stride_over(source, len(scratch.bench.tile), len(centres.exact))
+        stride *= is_rounded or not len(rows.selection)
         for first in range(start, stop, TILE):
             number = first // TILE
             is_kept = number < len(kept.words)
@@ -245,7 +248,7 @@ def label_on_grid(
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1
-                request(rows, first + lane)
+                request(rows, selected(rows, first + lane))
                 count = list_rivals(tile, scratch, lane, centres, agenda[end + 2 :])
                 agenda[end], agenda[end + 1], end = first + lane - start, count, end + 2 + count
             if end > AGENDA or first + TILE >= stop:
@@ -253,13 +256,12 @@ def label_on_grid(
                 while item < end:
                     line, rivals = agenda[item], agenda[item + 2 : item + 2 + agenda[item + 1]]
                     item += 2 + len(rivals)
-                    fetch_before(
-                        rows, start + line, scratch.point, start + (agenda[item] if item < end else line)
-                    )
+                    upcoming = selected(rows, start + (agenda[item] if item < end else line))
+                    fetch_before(rows, selected(rows, start + line), scratch.point, upcoming)
                     found[line] = nearest_of(rivals, centres.exact, scratch.point)
                     if len(keys):
                         scratch.keys[line] = key_of(square(scratch.point, centres.exact, signed(found[line])))
-                end = 0
+                scratch.work[0], end = scratch.work[0] + end, 0
         own = labels[start:stop]
         before = own[:0] if fresh else own
         follow_labels(rows, start, before, found[: len(own)], scratch.changed, ledger, totals, scratch.point)

@@ -1,8 +1,9 @@
 """Rounding centres to the int16 grid.
 
 A centre outside the ball that the grid covers is moved onto it, which can only shorten its distance to a row
-inside. Centres that huddle near the middle, as those of noisy data do, are rounded in finer steps. If they
-form a few huddles elsewhere, only each huddle's leader is rounded. What is left of a centre is its remainder.
+inside. If all centres lie near the middle, as those of noisy data do, they are rounded in finer steps. If
+many huddle, only each huddle's leader is rounded, and the middle leads the others. What is left of a centre
+is its remainder, which has steps of its own.
 """
 
 from typing import NamedTuple
@@ -33,7 +34,8 @@ from dkm.kernels.snapping import RADIUS, snapped
 from dkm.kernels.tiles import PANEL
 
 _MOST_ZOOM = 6  # so that a score and its margin still fit int32
-_LEAST_FINER, _MOST_FINER = 4, 10
+_MOST_FINER = 10
+MIDDLE = -1  # in place of a leader
 
 
 class Coded(NamedTuple):
@@ -47,6 +49,8 @@ class GridCentres(NamedTuple):
     exact: Doubles2
     rounded: Coded
     remainders: Coded  # what the rounding took from the scores, times 2^finer; or empty
+    finer: Ints  # a remainder's steps are 2^finer times as fine as the rounded centres'
+    misses: Floats  # how far rounding moves each remainder, in the steps of the rounded centres
     lines: Ints  # of each centre's leader
     leaders: Ints  # of each line
     moved: Ints  # 1 for a centre that lies outside the ball
@@ -59,7 +63,6 @@ class Blur(NamedTuple):
 
     steps: float  # per unit of distance
     zoom: int  # the centres' steps are 2^zoom times as fine
-    finer: int  # those of the remainders are 2^finer times as fine again
     leaders: int  # their count; if there are fewer than centres, every tile must be sifted
     of_row: float
     of_centre: float
@@ -78,81 +81,108 @@ def _place(codes: Shorts, centre: int, panels: Ints3) -> int:
 
 
 @inline
-def _find_huddles(centres: GridCentres, width: float) -> tuple[int, float]:
-    """Returns the count of leaders, and the longest way to one. All lead, unless a few would do."""
-    k, count, widest = len(centres.exact), 0, 0.0
-    may_pay = len(centres.remainders.halves) and k > PANEL and centres.exact.shape[1] >= 96
-    most = k // 4 + 3
-    for centre in range(k if may_pay else 0):
-        line = count
-        for other in range(0 if centres.moved[centre] else count):
-            leader = signed(centres.leaders[other])
-            way = np.sqrt(square(centres.exact[centre], centres.exact, leader))
-            if way < width and not centres.moved[leader]:
-                line, widest = other, max(widest, way)
-                break
-        centres.lines[centre], centres.leaders[count] = line, centre
-        count += line == count
-        if count > most:
+def _find_leader(centres: GridCentres, centre: int, width: float) -> int:
+    """Among the earlier centres that follow no other."""
+    for other in range(centre):
+        is_free = centres.leaders[centres.lines[other]] in (MIDDLE, other) and not centres.moved[other]
+        if is_free and np.sqrt(square(centres.exact[centre], centres.exact, other)) < width:
+            return other
+    return MIDDLE
+
+
+@inline
+def _find_huddles(origin: Doubles, centres: GridCentres, width: float) -> int:
+    """Returns the count of leaders. Each centre is its own, unless many huddle."""
+    k, count, loners = len(centres.exact), 1, 0
+    pays, centres.leaders[0] = len(centres.remainders.halves) and k > PANEL and len(origin) >= 96, MIDDLE
+    for centre in range(k if pays else 0):
+        is_aside = np.sqrt(square(origin, centres.exact, centre)) > width
+        leader = _find_leader(centres, centre, width) if is_aside and not centres.moved[centre] else MIDDLE
+        if leader != MIDDLE and not centres.lines[leader]:
+            centres.lines[leader], centres.leaders[count], count, loners = (
+                count,
+                leader,
+                count + 1,
+                loners - 1,
+            )
+        centres.lines[centre] = 0 if leader == MIDDLE else centres.lines[leader]
+        loners += is_aside and leader == MIDDLE
+        if 3 * loners > min(2 * centre + 36, 2 * k):
+            pays = False
             break
-    if may_pay and count <= most:
-        return count, widest
+    if pays:
+        return count
     for centre in range(k):
         centres.lines[centre] = centres.leaders[centre] = centre
-    return k, 0.0
+    return k
 
 
 @inline
 def _code(
-    origin: Doubles, scale: float, finer: int, centres: GridCentres, centre: int, codes: Shorts2
-) -> tuple[float, float]:
-    """Round a centre's leader, and then its remainder. Returns the norms of their sum and of the latter."""
-    norm = misses = splat(0.0, STEP)
-    leader = signed(centres.leaders[centres.lines[centre]])
+    origin: Doubles, leader: Doubles, point: Doubles, scale: float, finer: float, codes: Shorts2
+) -> tuple[float, float, float]:
+    """Round a leader, and then a point's remainder. Returns the norms of their sum and of the two misses."""
+    norm = first = second = splat(0.0, STEP)
     for f in range(0, len(origin), STEP):
         zero = load(origin, f, STEP)
-        rounded = cast(snapped(load(centres.exact, (leader, f), STEP) - zero, scale), np.int16)
-        miss = (load(centres.exact, (centre, f), STEP) - zero) * scale - cast(rounded, np.float64)
-        remainder = cast(snapped(miss, np.float64(1 << finer)), np.int16)
+        rounded, place = (
+            cast(snapped(load(leader, f, STEP) - zero, scale), np.int16),
+            (load(point, f, STEP) - zero) * scale,
+        )
+        miss = place - cast(rounded, np.float64)
+        remainder = cast(snapped(miss, finer), np.int16)
         store(codes, (0, f), rounded)
         store(codes, (1, f), remainder)
-        both = cast(rounded, np.float64) + cast(remainder, np.float64) * (1 / (1 << finer))
-        norm, misses = norm + both * both, misses + miss * miss
-    return total(norm), total(misses)
+        both = cast(rounded, np.float64) + cast(remainder, np.float64) * (1 / finer)
+        norm, first, second = (
+            norm + both * both,
+            first + miss * miss,
+            second + (place - both) * (place - both),
+        )
+    return total(norm), total(first), total(second)
 
 
 @kernel
 def code_grid_centres(
     origin: Doubles, steps: float, root: float, centres: GridCentres, codes: Shorts2
-) -> tuple[int, int, int, float, float]:
-    """Returns for the `Blur`: zoom, finer, leaders, a leader's longest rounding, and half the diameter.
+) -> tuple[int, int, float, float]:
+    """Returns for the `Blur`: zoom, leaders, a centre's longest rounding, and half the diameter.
 
     The rounding is in the centres' steps. `root` is that of the count of features.
     """
-    worst, reach, spread, zoom, finer = 0.0, 0.0, 0.0, 0, _LEAST_FINER
+    worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
     for centre in range(len(centres.exact)):
         own = square(origin, centres.exact, centre)
         reach, centres.moved[centre] = max(reach, own), np.sqrt(own) * steps > RADIUS
         spread = max(spread, square(centres.exact[0], centres.exact, centre))
     while zoom < _MOST_ZOOM and np.sqrt(reach) * steps * (2 << zoom) <= RADIUS:
         zoom += 1
-    # A remainder is no longer than RADIUS, so its score fits int32.
-    fine, width = steps * (1 << zoom), RADIUS / (1 << finer) - root
+    fine = steps * (1 << zoom)
     # Wider huddles leave so little doubt that float64 costs less than sifting.
-    leaders, widest = _find_huddles(centres, min(width, root * root * (3 + 500 / len(centres.exact))) / fine)
-    while finer < _MOST_FINER and (widest * fine + root) * (2 << finer) <= RADIUS:
-        finer += 1
+    leaders = _find_huddles(
+        origin, centres, min(RADIUS / 4, root * root * (3 + 500 / len(centres.exact))) / fine
+    )
     for centre in range(len(centres.exact)):
-        line, outside = signed(centres.lines[centre]), centres.moved[centre]
+        line, outside, finer = signed(centres.lines[centre]), centres.moved[centre], 0
+        leader = origin if centres.leaders[line] == MIDDLE else centres.exact[centres.leaders[line]]
         scale = RADIUS / np.sqrt(square(origin, centres.exact, centre)) if outside else fine
-        norm, miss = _code(origin, scale, finer, centres, centre, codes)
-        if centres.leaders[line] == centre:
+        way = np.sqrt(square(leader, centres.exact, centre)) * scale + root
+        while finer < _MOST_FINER and way * (2 << finer) <= RADIUS:  # so that its score fits int32
+            finer += 1
+        norm, first, second = _code(
+            origin, leader, centres.exact[centre], scale, np.float64(1 << finer), codes
+        )
+        worst = max(worst, second, first if centres.leaders[line] == centre else 0)
+        if centres.leaders[line] in (MIDDLE, centre):
             centres.rounded.halves[line] = _place(codes[0], line, centres.rounded.panels) >> 1 + zoom
-            worst = max(worst, miss)
         if len(centres.remainders.halves):
             _place(codes[1], centre, centres.remainders.panels)
             missed = norm / (2 << zoom) - centres.rounded.halves[line]
             centres.remainders.halves[centre] = missed * (1 << finer)
+            centres.finer[centre], centres.misses[centre] = (
+                finer,
+                np.sqrt(second) + 0.01 * root / (1 << finer),
+            )
         if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
     radius = min(np.sqrt(min(reach, spread)) * steps, RADIUS)
@@ -162,4 +192,4 @@ def code_grid_centres(
             for other in range(centre):
                 widest = max(widest, manhattan(centres.exact[centre], centres.exact, other))
         radius = widest * steps / (2 * root)
-    return zoom, finer, leaders, np.sqrt(worst), radius
+    return zoom, leaders, np.sqrt(worst), radius

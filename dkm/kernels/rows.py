@@ -43,6 +43,7 @@ class Rows(NamedTuple):
     plain: bool  # every anchor is 0 and every scale 1: long ones would crowd the first cache
     unit_length: bool
     weights: ReadDoubles  # empty if every row counts once
+    selection: Longs  # the rows to label, in rising order; empty for all. Only the screens heed it
 
 
 @word(lambda raw, index, kind, column, features: Lanes(types.float64, STEP))
@@ -73,6 +74,13 @@ def read(e: Emitter, raw: Any, index: Any, kind: Any, column: Any, features: Any
         e.ir.branch(done)
     e.ir.position_at_end(done)
     return values
+
+
+@inline
+def selected(rows: Rows, position: int) -> int:
+    """The row at this position of the selection. Past its end, that is some row to prefetch."""
+    count = len(rows.selection)
+    return rows.selection[unsigned(min(position, count - 1))] if count else position
 
 
 @inline
@@ -127,7 +135,17 @@ def fetch(rows: Rows, row: int, point: Doubles) -> None:
 @inline
 def shortened(r: Rows, features: int) -> Rows:
     return Rows(
-        r.raw, r.kind, features, r.item_size, r.ahead, r.anchor, r.scale, r.plain, r.unit_length, r.weights
+        r.raw,
+        r.kind,
+        features,
+        r.item_size,
+        r.ahead,
+        r.anchor,
+        r.scale,
+        r.plain,
+        r.unit_length,
+        r.weights,
+        r.selection,
     )
 
 
@@ -159,10 +177,10 @@ def walk(rows: Rows, first: int, lines: Ints, i: int) -> tuple[int, int]:
     ahead = min(rows.ahead + 1, 48)
     if i == 0:
         for line in lines[:ahead]:
-            request(rows, first + line)
-    upcoming = first + lines[unsigned(min(i + ahead, len(lines) - 1))]
+            request(rows, selected(rows, first + line))
+    upcoming = selected(rows, first + lines[unsigned(min(i + ahead, len(lines) - 1))])
     request_ends(rows, upcoming)
-    return first + lines[unsigned(i)], upcoming
+    return selected(rows, first + lines[unsigned(i)]), upcoming
 
 
 @inline
@@ -256,7 +274,7 @@ def find_distances(
     turn: Longs,
 ) -> None:
     """From each row to every centre, or if there are labels to its own."""
-    for first, last in claims(turn, len(distances), RUN):
+    for first, last in claims(turn, len(distances), 16 + RUN // (distances.shape[1] + 1)):
         for row in range(first, last):
             fetch_before(rows, row, point, row + rows.ahead)
             for column in range(distances.shape[1]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels.build import Ints2, apart, inline
-from dkm.kernels.grid_centres import Blur, GridCentres
+from dkm.kernels.grid_centres import MIDDLE, Blur, GridCentres
 from dkm.kernels.lanes import (
     Vector,
     cast,
@@ -49,6 +49,7 @@ def _find_margins(centres: GridCentres, blur: Blur, margins: Ints2) -> None:
     """The way to another huddle goes by the leader, whose margins are known."""
     for centre in range(len(margins)):
         leader = signed(centres.leaders[centres.lines[centre]])
+        leader = centre if leader == MIDDLE else leader
         to_leader = _margin(centres, blur, centre, leader)
         for other in range(centre + 1):
             if leader == centre or centres.lines[other] == centres.lines[centre]:
@@ -75,18 +76,25 @@ def sift(
     for first in range(unsigned(0), k, unsigned(AT_ONCE)):
         store(fine, (first, 0), products(tile, centres.remainders, first, truth(False), coming)[0])
     best, favourite = splat(np.int32(NEVER), TILE), splat(np.int32(0), TILE)
+    miss = splat(np.float32(0), TILE)
     for centre in range(k):
-        own = load(scores, (centres.lines[centre], 0), TILE) + (load(fine, (centre, 0), TILE) >> blur.finer)
+        own = load(scores, (centres.lines[centre], 0), TILE) + (
+            load(fine, (centre, 0), TILE) >> centres.finer[centre]
+        )
         store(fine, (centre, 0), own)
-        best, favourite = minimum(own, best), where(own < best, centre, favourite)
+        favourite, miss = (
+            where(own < best, centre, favourite),
+            where(own < best, centres.misses[centre], miss),
+        )
+        best = minimum(own, best)
     half_square = half_square_of(best, norms, blur)
-    # Each remainder misses by `of_row` of its steps, which counts times the distance. Shifts lose under 2.
+    # What a remainder misses by counts times the distance. Shifts lose under 2.
     reach = sqrt(2 * half_square) * 1.01 + (4 * blur.of_row + 3)
-    best += cast(reach * (2 * blur.of_row / (1 << blur.finer)), np.int32) + 5
+    best += cast(reach * miss, np.int32) + 6
     store(favourites, 0, favourite)
     gather_tile(sieve.margins, favourites, signed(0), signed(k), scores[:k])
     for centre in range(k):
-        limit = best + load(scores, (centre, 0), TILE)
+        limit = best + load(scores, (centre, 0), TILE) + cast(reach * centres.misses[centre], np.int32)
         store(scores, (centre, 0), where(load(fine, (centre, 0), TILE) > limit, splat(np.int32(1), TILE), 0))
     for line in range(k, unsigned(len(scores))):
         store(scores, (line, 0), splat(np.int32(1), TILE))

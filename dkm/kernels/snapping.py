@@ -19,7 +19,7 @@ from dkm.kernels.lanes import (
     transpose,
     unsigned,
 )
-from dkm.kernels.rows import STEP, Rows, fetch_before, shortened
+from dkm.kernels.rows import STEP, Rows, fetch_before, selected, shortened
 
 TILE = 4 * NATIVE  # rows
 RADIUS = 32000.0  # steps; half a squared distance then fits int32, up to a million features
@@ -72,11 +72,11 @@ def snap(point: Doubles, origin: Doubles, steps: float, codes: Shorts) -> None:
 
 
 @inline
-def _snap_floats(rows: Rows, row: int, shortcut: Floats2, codes: Shorts) -> None:
+def _snap_floats(rows: Rows, row: int, upcoming: int, shortcut: Floats2, codes: Shorts) -> None:
     """As `snap` after `fetch`, in a third of the time. It reads up to FLOATS values past the row's end."""
     f, rounder = 0, 1.5 * 2.0**23
     while f < rows.features:
-        prefetch(rows.raw, (row + rows.ahead, 4 * f))
+        prefetch(rows.raw, (upcoming, 4 * f))
         values = reinterpret(load(rows.raw, (row, 4 * f), _FLOAT_BYTES), np.float32)
         offsets = values - load(shortcut, (0, f), FLOATS)
         rounded = multiply_add(offsets, load(shortcut, (1, f), FLOATS), rounder)
@@ -87,19 +87,22 @@ def _snap_floats(rows: Rows, row: int, shortcut: Floats2, codes: Shorts) -> None
 @inline
 def fill_tile(batches: Rows, first: int, grid: Grid, bench: Workbench, tile: Ints2) -> None:
     """Round the rows from `first` on."""
-    features, stop = bench.codes.shape[1], min(first + TILE, len(batches.raw))
-    is_quick = len(grid.shortcut) and (len(batches.raw) - stop) * features >= FLOATS
+    features, stop = bench.codes.shape[1], min(first + TILE, len(batches.selection) or len(batches.raw))
+    is_quick = (
+        len(grid.shortcut) and (len(batches.raw) - 1 - selected(batches, stop - 1)) * features >= FLOATS
+    )
     in_line = len(tile) == 1 and grid.batch == TILE  # the codes lie in the order of the tile's only line
     # Memory idles while rows are transposed, unless that takes only a moment at a time.
     for lane in range(0, TILE, NATIVE):
         start = first + lane
-        for row in range(start, min(start + NATIVE, stop) if lane & grid.batch - 1 == 0 else 0, grid.batch):
-            codes = bench.codes[unsigned(bench.places[unsigned(row - first)])]
+        for at in range(start, min(start + NATIVE, stop) if lane & grid.batch - 1 == 0 else 0, grid.batch):
+            codes = bench.codes[unsigned(bench.places[unsigned(at - first)])]
+            row, upcoming = selected(batches, at), selected(batches, at + batches.ahead)
             if is_quick:
-                _snap_floats(batches, row, grid.shortcut, codes)
+                _snap_floats(batches, row, upcoming, grid.shortcut, codes)
             else:
-                rows = shortened(batches, min(grid.batch, stop - row) * features)
-                fetch_before(rows, row, bench.point, row + rows.ahead)
+                rows = shortened(batches, min(grid.batch, stop - at) * features)
+                fetch_before(rows, row, bench.point, upcoming)
                 snap(bench.point, grid.origin, grid.steps, codes)
         for w in range(0, 0 if in_line else len(tile), NATIVE):
             transpose(bench.codes, bench.places, lane, w, tile, lane)

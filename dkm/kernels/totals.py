@@ -24,9 +24,21 @@ from dkm.kernels.lanes import (
     total,
     unsigned,
 )
-from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, fetch_step, measure_run, shrinkage, square, weight
+from dkm.kernels.rows import (
+    RUN,
+    STEP,
+    Rows,
+    fetch_before,
+    fetch_step,
+    measure_run,
+    selected,
+    shrinkage,
+    square,
+    weight,
+)
 
 TALLY = 8
+TOGETHER = 8  # rows
 SHRINK, DIGIT, CARRY, BASE, BIAS, PLACE = range(6)  # the lines of a tally's ruler
 _BITS_OF_2_TO_52 = 0x433 << 52
 
@@ -141,12 +153,18 @@ def transfer_together(
     totals: Longs2,
 ) -> None:
     """For the first `count` listed rows, which are summed in registers. Asks memory for those `ahead`."""
-    width = ledger.rounders.shape[1]
+    width, own, upcoming = (
+        ledger.rounders.shape[1],
+        on_stack(np.int64, TOGETHER),
+        on_stack(np.int64, TOGETHER),
+    )
+    for i in range(unsigned(count)):
+        own[i] = selected(rows, first + lines[i])
+        upcoming[i] = selected(rows, first + lines[min(i + unsigned(ahead), unsigned(len(lines) - 1))])
     for f in range(0, width, STEP):
         highs = lows = splat(0, STEP)
         for i in range(unsigned(count)):
-            upcoming = first + lines[min(i + unsigned(ahead), unsigned(len(lines) - 1))]
-            high, low = _two_limbs(fetch_step(rows, first + lines[i], f, upcoming), f, ledger)
+            high, low = _two_limbs(fetch_step(rows, own[i], f, upcoming[i]), f, ledger)
             highs, lows = highs + high, lows + low
         _book(totals, source, target, f, highs)
         _book(totals, source, target, width + f, lows)

@@ -2,42 +2,26 @@
 
 import numpy as np
 
-from dkm.kernels import team
 from dkm.kernels.totals import Ledger
-from dkm.passes import exact
+from dkm.passes.districts import Districts, divide
+from dkm.passes.followers import Divided, Undivided
 from dkm.passes.grid_screen import GridScreen
-from dkm.passes.group_screen import GroupScreen
-from dkm.passes.local import NO_LABELS, LocalPoints, add_up
-from dkm.passes.screens import choose_screen
+from dkm.passes.local import NO_LABELS, LocalPoints
 
-_NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
-_NO_TOTALS = np.empty((0, 0), np.int64)
-# Each thread has totals of its own. Beyond this size of them all, only as many work as the rows justify.
-_TOTALS_BYTES = 1 << 27
-
-
-def threads_for(threads: int, rows: int, features: int, k: int) -> int:
-    return team.worth(threads, rows * (3 + features / 8 + k * (features + 6) / 64))
+_WORTH_A_LOOK = 4e7  # cycles of labelling, beside which a look for districts takes little time
 
 
 class Assignment:
-    """Labels that follow k moving centres. A pass touches the totals only for rows that change cluster."""
+    """Labels that follow k moving centres."""
 
     def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
-        k, self._local, self._ledger = len(centres), local, ledger or _NO_LEDGER
+        self._local, self._ledger, self._passes = local, ledger, 0
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # centres, and their totals
-        threads = threads_for(local.threads, local.rows, local.features, k)
-        if ledger:
-            room = max(_TOTALS_BYTES, local.rows * local.features)
-            threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))
-        shard = local.shard
-        # Zeroing them first would add a tenth to the labelling of short rows.
-        self.labels = np.empty(shard.rows, np.int32) if shard.resident else shard.per_row(np.int32)
-        self._screen = choose_screen(local, centres, threads)
-        self._workers = [
-            (team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS, scratch)
-            for scratch in self._screen.scratch
-        ]
+        self._follower: Divided | Undivided = (
+            Divided(local, local.rounded, ledger)
+            if isinstance(local.rounded, Districts)
+            else Undivided(local, centres, ledger)
+        )
 
     @property
     def centres(self) -> np.ndarray:
@@ -45,30 +29,43 @@ class Assignment:
         assert self._last
         return self._last[0]
 
+    @property
+    def labels(self) -> np.ndarray:
+        return self._follower.labels
+
     def update(self, centres: np.ndarray) -> np.ndarray:
         """Relabel, and return this rank's totals. Change neither them nor `centres`."""
-        if self._last is not None and self._last[0] is centres:
-            return self._last[1]
-        if isinstance(self._screen, GroupScreen) and self._screen.is_crowded(centres):
-            self._local.crowded, self._screen = True, GridScreen(self._local, centres, len(self._workers))
-            self._workers = [
-                (own[0], new) for own, new in zip(self._workers, self._screen.scratch, strict=True)
-            ]
-        self._screen.aim(centres, fresh=self._last is None)
-        for span, rows in self._local.blocks():
-            self._screen.label(span, rows, self.labels[span], self._ledger, self._workers)
-        self._last = centres, add_up(self._workers)
+        if self._last is None or self._last[0] is not centres:
+            self._divide_if_it_pays(centres)
+            self._last, self._passes = (centres, self._relabel(centres)), self._passes + 1
         return self._last[1]
 
     def sketch(self, centres: np.ndarray, keys: np.ndarray) -> float | None:
         """`update`, and write rough keys of the rows' squares. Returns their blur; None if it cannot."""
-        if not isinstance(self._screen, GridScreen) or (self._last and self._last[0] is centres):
+        screen = self._follower.screen if isinstance(self._follower, Undivided) else None
+        if not isinstance(screen, GridScreen) or (self._last and self._last[0] is centres):
             self.update(centres)
             return None
-        self._screen.keys, self._screen.blur = keys, 0.0
-        self.update(centres)
-        self._screen.keys = NO_LABELS
-        return self._screen.blur
+        screen.keys, screen.blur = keys, 0.0
+        self._last = centres, self._relabel(centres)
+        screen.keys = NO_LABELS
+        return screen.blur
+
+    def _relabel(self, centres: np.ndarray) -> np.ndarray:
+        if isinstance(self._follower, Divided):
+            if (contenders := self._follower.districts.contenders(centres)).are_few():
+                return self._follower.update(centres, contenders)
+            self._follower = Undivided(self._local, centres, self._ledger)
+        return self._follower.update(centres)
+
+    def _divide_if_it_pays(self, centres: np.ndarray) -> None:
+        """Before passes 0, 1, 2, 4, 8 and so on. The longer a fit has run, the longer it is likely to."""
+        local, passes = self._local, self._passes
+        if passes & passes - 1 or not local.shard.resident or isinstance(self._follower, Divided):
+            return
+        cycles, to_come = self._follower.screen.cycles(), 4 + 2 * passes if self._ledger else 1
+        if cycles * (passes + 1) > _WORTH_A_LOOK and (districts := divide(local, centres, cycles, to_come)):
+            local.rounded, self._follower = districts, Divided(local, districts, self._ledger)
 
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:

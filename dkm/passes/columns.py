@@ -6,7 +6,7 @@ from dkm.kernels import team
 from dkm.kernels.columns import label_columns
 from dkm.kernels.snapping import TILE
 from dkm.kernels.team import aligned, round_up
-from dkm.passes.assign import threads_for
+from dkm.passes.followers import threads_for
 from dkm.passes.grid_screen import GridScreen
 from dkm.passes.local import LocalPoints
 from dkm.passes.rounded import Tiled

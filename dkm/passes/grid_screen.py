@@ -1,5 +1,7 @@
 """Labelling a block on the int16 grid."""
 
+from typing import Any
+
 import numpy as np
 
 from dkm.kernels import grid, scoring, sifting, snapping, team
@@ -13,6 +15,11 @@ from dkm.passes.local import NO_LABELS, LocalPoints, values_of
 from dkm.passes.rounded import Tiled, workbench
 
 MOST_ON_GRID = 4096  # features; a longer tile would leave the cache
+
+
+def scan_cycles(rows: Any, features: int, k: Any) -> Any:
+    """About what a pass over the grid takes if no row is in doubt."""
+    return rows * (3 + features / 8 + k * (features + 6) / 64)
 
 
 def _span(k: int, features: int) -> int:
@@ -40,7 +47,7 @@ def _sieve(k: int) -> sifting.Sieve:
 class GridScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._codes = len(centres), local, np.empty((2, local.width), np.int16)
-        span = _span(k, local.features)
+        self._k, span = k, _span(k, local.features)
         slots = round_up(k, max(span, PANEL))
         self._alike: set[int] = set()  # the first rows of blocks
         self.keys, self.blur = NO_LABELS, 0.0  # see Assignment.sketch
@@ -52,6 +59,8 @@ class GridScreen:
         self._coded = (
             _room_for_centres(slots, local.features),
             _room_for_centres(round_up(sifted, PANEL), local.features),
+            np.zeros(k, np.int32),
+            np.zeros(k, np.float32),
             np.zeros(k, np.int32),
             np.zeros(k, np.int32),
             np.zeros(slots, np.int32),
@@ -70,12 +79,20 @@ class GridScreen:
                 np.empty(grid.AGENDA + snapping.TILE * (k + 2), np.int32),
                 workbench(local),
                 _sieve(sifted),
+                aligned(1, np.int64),
             )
             for _ in range(threads)
         ]
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._centres, self._fresh = GridCentres(centres, *self._coded), fresh
+        for scratch in self.scratch:
+            scratch.work[0] = 0
+
+    def cycles(self) -> float:
+        """About what the next pass will take."""
+        local, doubts = self._local, sum(int(scratch.work[0]) for scratch in self.scratch)
+        return scan_cycles(local.rows, local.features, self._k) + doubts * 0.3 * local.width
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -90,15 +107,15 @@ class GridScreen:
 
     def coded_for(self, tiles: Tiled) -> tuple[GridCentres, Blur]:
         root = self._local.features**0.5
-        zoom, finer, leaders, moved, radius = code_grid_centres(
+        zoom, leaders, moved, radius = code_grid_centres(
             tiles.origin, tiles.grid.steps, root, self._centres, self._codes
         )
         for scratch in self.scratch:  # their margins were those of the last centres
             scratch.sieve.margins[:1] = 0
         # The hundredths cover all floating-point rounding.
-        of_row, of_centre = 0.51 * root, (max(moved, root / 2**finer) + 0.01 * root) / 2**zoom
+        of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
         diameter = 2.01 * (radius + of_centre)
-        return self._centres, Blur(tiles.grid.steps, zoom, finer, leaders, of_row, of_centre, diameter)
+        return self._centres, Blur(tiles.grid.steps, zoom, leaders, of_row, of_centre, diameter)
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""

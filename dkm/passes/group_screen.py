@@ -9,7 +9,6 @@ from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import PANEL
 from dkm.kernels.totals import Ledger
-from dkm.passes.grid_screen import can_sift
 from dkm.passes.local import LocalPoints, values_of
 from dkm.passes.rounded import Lines
 
@@ -20,12 +19,12 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._centres = len(centres), local, centres
-        self._wasted, self._passes = 0.0, 0
+        self._wasted, self._fresh = 0.0, True
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)
         self._members = _group(centres - centres[0], self._size).astype(np.int32)
-        self._upper, self._lower = local.shard.per_row(np.float32), local.shard.per_row(np.float32, room)
+        self._upper, self._lower = local.per_row(np.float32), local.per_row(np.float32, room)
         self._lines: Lines | None = None
         self._groups: groups.Groups
         run = int(np.clip(min(_RUN_VALUES // local.features, local.rows // (4 * threads)), 8 * TILE, 2048))
@@ -33,7 +32,6 @@ class GroupScreen:
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._before, self._centres, self._fresh, self._aimed = self._centres, centres, fresh, False
-        self._passes += 1
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -45,36 +43,33 @@ class GroupScreen:
             kept = bounds.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
             team.run(bounds.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
 
-    def is_crowded(self, centres: np.ndarray) -> bool:
-        """Between passes: whether even int16 leaves so much to float64 that the grid's sieve is quicker."""
-        local, k = self._local, len(centres)
-        if not (self._lines and can_sift(k, local.features)) or self._lines.has_bytes:
-            return False
-        is_due = self._passes in (1, 3, 9) and self._work()[1] > local.rows / 8  # a look costs time too
-        return is_due and self._lines.doubts(centres, with_bytes=False) > k / 20
+    def cycles(self) -> float:
+        """About what the next pass will take. The first has no bounds, but later ones skip most groups."""
+        (scanned, measured), width = self._work(), self._local.width
+        per_centre = width / (128 if self._lines and self._lines.has_bytes else 64) + 0.5
+        every_group = self._local.rows * len(self._members) / self._size
+        scanned = min(scanned or np.inf, every_group / 3 if self._local.shard.spare else every_group)
+        return (
+            scanned * (self._size * per_centre + width / 4)
+            + measured * (width / 2 + 60)
+            + self._local.rows * width / 4
+        )
 
     def _work(self) -> np.ndarray:
         """Of the last pass: the groups scanned, and the centres measured."""
         return np.sum([scratch.work for scratch in self.scratch], axis=0)
 
-    def _waste(self, scanned: float, measured: float) -> float:
-        """The cycles that bytes cost by leaving more centres to float64, beyond those that they save."""
-        return measured * (self._local.width + 60) - scanned * self._size * self._local.width / 150
-
     def _prepare(self, rows: Rows) -> None:
         """At the start of a pass."""
-        local, lines = self._local, self._local.rounded
-        self._wasted = wasted = max(0, self._wasted + self._waste(*self._work()))
+        local, lines, (scanned, measured) = self._local, self._local.rounded, self._work()
+        self._wasted = max(0, self._wasted + _waste(local, scanned * self._size, measured))
         for scratch in self.scratch:
             scratch.work[:] = 0
-        room = local, values_of(rows), 4 + 4 * self._lower.shape[1]
+        other_bytes = 4 + 4 * self._lower.shape[1]
         if not isinstance(lines, Lines):
-            local.rounded = lines = Lines(*room, with_bytes=True)
-            if lines.has_bytes:  # foresee the first pass, before any row is rounded
-                doubts = lines.doubts(self._centres, with_bytes=True)
-                wasted = local.rows * self._waste(len(self._centres) / self._size, doubts)
-        if lines.has_bytes and wasted > 2 * local.rows * local.width:
-            local.rounded = lines = Lines(*room, with_bytes=False)
+            local.rounded = lines = first_lines(local, values_of(rows), self._centres, other_bytes)
+        if lines.has_bytes and self._wasted > 2 * local.rows * local.width:
+            local.rounded = lines = Lines(local, values_of(rows), other_bytes, with_bytes=False)
         recoded = lines is not self._lines
         arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
         groups.code_group_centres(arranged, self._before, recoded, lines.floats())
@@ -98,6 +93,19 @@ class GroupScreen:
             np.zeros(k, np.float32),
             np.zeros(self._lower.shape[1], np.float32),
         )
+
+
+def _waste(local: LocalPoints, scored: float, measured: float) -> float:
+    """The cycles that bytes cost by leaving more centres to float64, beyond those that they save."""
+    return measured * (local.width + 60) - scored * local.width / 150
+
+
+def first_lines(local: LocalPoints, values: np.ndarray, centres: np.ndarray, other_bytes: int) -> Lines:
+    """With bytes, unless a sample shows them to be too coarse."""
+    lines = Lines(local, values, other_bytes, with_bytes=True)
+    if lines.has_bytes and _waste(local, len(centres), lines.doubts(centres)) > 2 * local.width:
+        return Lines(local, values, other_bytes, with_bytes=False)
+    return lines
 
 
 def _group_scratch(local: LocalPoints, size: int, run: int) -> bounds.GroupScratch:

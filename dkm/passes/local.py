@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from dkm.kernels import team
-from dkm.kernels.rows import STEP, Rows, fetch_points, find_extremes, find_squares
+from dkm.kernels.rows import STEP, Rows, fetch_points, find_distances, find_extremes, find_squares
 from dkm.kernels.totals import Ledger, add_points
 from dkm.passes import exact
-from dkm.shard import ROW_TYPES, Shard, row_type
+from dkm.shard import ROW_TYPES, ArrayShard, Shard, row_type
 
 NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)
+_ALL_ROWS = np.empty(0, np.int64)
 _PIECE_BYTES = 1 << 22
 _AHEAD_BYTES = 6144  # about what one core can have on its way from memory
 
@@ -41,11 +42,24 @@ def squares_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return squares
 
 
+def distances_between(points: np.ndarray, others: np.ndarray, threads: int) -> np.ndarray:
+    """From each point to each other."""
+    zeros = np.zeros(points.shape[1])
+    space = LocalPoints(ArrayShard(points[:0]), zeros, zeros + 1, False, threads)
+    return space.distances(space.view(points), others)
+
+
 def values_of(rows: Rows) -> np.ndarray:
     return rows.raw.view(ROW_TYPES[rows.kind])
 
 
+def count_of(rows: Rows) -> int:
+    return len(rows.selection) or len(rows.raw)
+
+
 def cut(rows: Rows, span: slice) -> Rows:
+    if len(rows.selection):
+        return rows._replace(selection=rows.selection[span])
     return rows._replace(raw=rows.raw[span], weights=rows.weights[span])
 
 
@@ -62,14 +76,16 @@ class LocalPoints:
         self.plain = not (np.count_nonzero(self.anchor.view(np.int64)) or np.count_nonzero(scale != 1))
         self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
-        self.crowded = False  # the group screen has given way to the grid, and later fits need not try it
+        self.crowds: Any = (
+            None  # the districts of a sample; False if there are none, or no more need for them
+        )
 
     def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights
         raw, weights = values.view(np.uint8), weights.view()
         raw.flags.writeable = weights.flags.writeable = False  # to numba these are other types
         ahead, frame = _AHEAD_BYTES // raw.shape[1] + 1, (self.anchor, self.scale, self.plain, self.angular)
-        return Rows(raw, kind, self.features, values.itemsize, ahead, *frame, weights)
+        return Rows(raw, kind, self.features, values.itemsize, ahead, *frame, weights, _ALL_ROWS)
 
     def blocks(self) -> Iterable[tuple[slice, Rows]]:
         if self._views:
@@ -92,6 +108,24 @@ class LocalPoints:
         fetch_points(rows, points)
         return points
 
+    def sample(self, count: int, values: np.ndarray | None = None) -> Rows:
+        """Up to `count` rows at even steps: of a block's values, or else of a resident shard."""
+        values = values_of(next(iter(self.blocks()))[1]) if values is None else values
+        return self.view(self._spread(values, count))
+
+    def _spread(self, values: np.ndarray, count: int) -> np.ndarray:
+        return values[:: len(values) // count + 1].copy()
+
+    def distances(
+        self, rows: Rows, centres: np.ndarray, labels: np.ndarray = NO_LABELS, by_manhattan: bool = False
+    ) -> np.ndarray:
+        """A line a row: to every centre, or with `labels` to its own."""
+        distances = np.empty((len(rows.raw), 1 if len(labels) else len(centres)))
+        threads = team.worth(self.threads, distances.size * (self.width / 4 + 8))
+        rooms = [(self.room(),) for _ in range(threads)]
+        team.run(find_distances, (rows, centres, labels, by_manhattan, distances), rooms)
+        return distances
+
     def pick(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values, in original units, and the weights of these rows, given in rising order."""
         values, weights = [], [NO_NUMBERS]
@@ -104,6 +138,9 @@ class LocalPoints:
 
     def sweep_threads(self) -> int:
         return team.worth(self.threads, self.rows * (self.width + 8))
+
+    def per_row(self, dtype: type, *shape: int) -> np.ndarray:
+        return self.shard.per_row(dtype, *shape)
 
     def room(self) -> np.ndarray:
         return team.aligned(self.width, np.float64)
@@ -136,6 +173,24 @@ class LocalPoints:
         return self.sweep(
             add_points, (k, exact.line_length(ledger)), lambda span: (labels[span], squared, ledger)
         )
+
+
+class Selection(LocalPoints):
+    """Some rows of a resident shard, where they lie. Only the screens can work on these."""
+
+    def __init__(self, whole: LocalPoints, chosen: np.ndarray) -> None:
+        ((_, rows),), features = whole.blocks(), whole.features
+        super().__init__(
+            whole.shard, whole.anchor[:features], whole.scale[:features], whole.angular, whole.threads
+        )
+        self.chosen, self.rows = chosen, len(chosen)
+        self._views = [(slice(0, self.rows), rows._replace(selection=chosen))]
+
+    def per_row(self, dtype: type, *shape: int) -> np.ndarray:
+        return np.zeros((self.rows, *shape), dtype)
+
+    def _spread(self, values: np.ndarray, count: int) -> np.ndarray:
+        return values[super()._spread(self.chosen, count)]
 
 
 def add_up(workers: Sequence[tuple]) -> np.ndarray:

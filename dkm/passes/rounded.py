@@ -13,7 +13,7 @@ from dkm.kernels.lanes import HAS_BYTE_DOT, NATIVE
 from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.snapping import TILE
 from dkm.kernels.team import aligned, round_up
-from dkm.passes.local import LocalPoints, cut, pad
+from dkm.passes.local import LocalPoints, Selection, count_of, cut, distances_between, pad
 
 _SPARE_BYTES = 1 << 25
 _PIECE_BYTES = 1 << 22  # a thread
@@ -27,14 +27,15 @@ def _rows_to_keep(local: LocalPoints, values: np.ndarray, row_bytes: int, other_
     """As many as fit the shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
     if not (local.shard.resident and local.shard.spare):
         return 0
-    room = (
-        local.rows * (local.features * values.itemsize * local.shard.spare + 4 - other_bytes) + _SPARE_BYTES
-    )
-    return min(len(values), int(max(room, 0) // row_bytes))
+    room = local.features * values.itemsize * local.shard.spare + 4 + _SPARE_BYTES / len(values) - other_bytes
+    room -= 16 * isinstance(local, Selection)  # a row's district, its number, and its label there
+    return int(local.rows * min(max(room, 0) / row_bytes, 1))
 
 
 def _batch(local: LocalPoints) -> int:
-    return 1 if local.angular else min(TILE, 1 << (_BATCH_VALUES // 2 // local.features).bit_length())
+    if local.angular or isinstance(local, Selection):
+        return 1
+    return min(TILE, 1 << (_BATCH_VALUES // 2 // local.features).bit_length())
 
 
 def workbench(local: LocalPoints) -> snapping.Workbench:
@@ -109,7 +110,9 @@ class Lines:
     """Row by row, so that any rows can be gathered into a tile. Those not kept are rounded on each pass."""
 
     def __init__(self, local: LocalPoints, values: np.ndarray, other_bytes: int, with_bytes: bool) -> None:
-        origin, offsets, usual, distances = _survey(local, values, min(512, len(values) // 128 + 32))
+        origin, offsets, usual, distances = _survey(
+            local, values, min(512, min(local.rows, len(values)) // 128 + 32)
+        )
         chunks = -(-local.width // floors.WIDE)
         variances = np.zeros(chunks * floors.WIDE)
         variances[: local.width] = _squares(offsets[usual].T)
@@ -133,15 +136,18 @@ class Lines:
         self._kept: Codes | None = None
         self._passing: Codes | None = None
 
-    def doubts(self, centres: np.ndarray, with_bytes: bool) -> float:
+    def doubts(self, centres: np.ndarray) -> float:
         """About how many centres a scan would leave to float64 for each row."""
+        origin, sample = self.coding.origin, self._sample
         with np.errstate(all="ignore"):
-            centres, lengths = centres - self.coding.origin, np.sqrt(_squares(self._sample))
-            scores = _squares(centres) - 2 * np.einsum("ij,kj->ik", self._sample, centres)
-            peaks = np.abs(self._sample * (self._in_bytes & with_bytes)).max(axis=1)
-            errors = np.maximum(peaks / 127, lengths / 32000) * (centres.shape[1] / 12) ** 0.5
-            margins = 8 * errors * np.sqrt(_squares(centres[scores.argmin(axis=1)]))
-            rivals = (scores <= (scores.min(axis=1) + margins)[:, None]).sum(axis=1)
+            squares = distances_between(centres, sample + origin, len(self._scratch)).T ** 2
+            peaks, lengths = np.abs(sample * self._in_bytes).max(axis=1), np.sqrt(_squares(sample))
+            errors = (
+                np.maximum(peaks / floors.BYTE_STEPS, lengths / floors.SHORT_STEPS)
+                * (len(origin) / 12) ** 0.5
+            )
+            margins = 8 * errors * np.sqrt(_squares(centres[squares.argmin(axis=1)] - origin))
+            rivals = (squares <= (squares.min(axis=1) + margins)[:, None]).sum(axis=1)
         return rivals[rivals > 1].sum() / max(len(rivals), 1)
 
     def floats(self) -> np.ndarray:
@@ -149,10 +155,10 @@ class Lines:
 
     def pieces(self, rows: Rows) -> Iterator[tuple[slice, Rows, Codes]]:
         if kept := self._kept_rows:
-            part = rows if kept == len(rows.raw) else cut(rows, slice(kept))
+            part = rows if kept == count_of(rows) else cut(rows, slice(kept))
             self._kept = self._kept or self._fill(part, self._allocate(kept))
             yield slice(kept), part, self._kept
-        for start in range(kept, len(rows.raw), self._piece_rows):
+        for start in range(kept, count_of(rows), self._piece_rows):
             self._passing = self._passing or self._allocate(self._piece_rows)
             part = cut(rows, span := slice(start, start + self._piece_rows))
             yield span, part, self._fill(part, self._passing)
@@ -162,7 +168,7 @@ class Lines:
         return words, aligned((count, floors.FACTS), np.float32)
 
     def _fill(self, rows: Rows, codes: Codes) -> Codes:
-        team.run(floors.round_rows, (rows, self.coding, *codes), self._scratch)
+        team.run(floors.round_rows, (rows, self.coding, codes[0][: count_of(rows)], codes[1]), self._scratch)
         return codes
 
 
@@ -175,7 +181,7 @@ class _Survey(NamedTuple):
 
 def _survey(local: LocalPoints, values: np.ndarray, count: int) -> _Survey:
     """Of about `count` rows."""
-    points = local.points(local.view(values[:: len(values) // count + 1].copy()))
+    points = local.points(local.sample(count, values))
     points[~(np.abs(points) < 1e140)] = 0
     few = np.sort(points[:: len(points) // 16 + 1], axis=0)
     squares = _squares(points - few[len(few) // 2])

@@ -7,9 +7,9 @@ from dkm.kernels.lanes import HAS_BYTE_DOT
 from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned
 from dkm.kernels.totals import Ledger
-from dkm.passes.grid_screen import MOST_ON_GRID, GridScreen, can_sift
-from dkm.passes.group_screen import GroupScreen
-from dkm.passes.local import LocalPoints, values_of
+from dkm.passes.grid_screen import MOST_ON_GRID, GridScreen
+from dkm.passes.group_screen import GroupScreen, first_lines
+from dkm.passes.local import LocalPoints, Selection, values_of
 from dkm.passes.rounded import Lines
 
 
@@ -20,6 +20,9 @@ class NoScreen:
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._centres, self._fresh = centres, fresh
+
+    def cycles(self) -> float:
+        return 0  # too few to count
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -44,10 +47,27 @@ def screen_for(rows: int, features: int, k: int, once: bool) -> type[NoScreen | 
 
 def _planes_pay(local: LocalPoints, k: int) -> bool:
     """One or two products a row keep up with memory. Rounding does not, though it is quick for float32."""
-    if k not in (2, 3) or not local.plain or local.angular:
+    if k not in (2, 3) or not local.plain or local.angular or isinstance(local, Selection):
         return False
     is_single = any(values_of(rows).dtype == np.float32 for _, rows in local.blocks())
     return local.features >= (16 * k if is_single else 8 * (k - 1))
+
+
+def _is_noise(local: LocalPoints, centres: np.ndarray) -> bool:
+    """Whether the usual centre lies hardly farther from a row than its nearest. Bounds then skip little."""
+    distances = local.distances(local.sample(min(24, local.rows // 256 + 1)), centres)
+    return bool(np.mean(distances.min(axis=1) > 0.8 * np.median(distances, axis=1)) > 0.7)
+
+
+def _grid_is_quicker(local: LocalPoints, centres: np.ndarray, once: bool) -> bool:
+    """Where the shape speaks for groups, but a sample may not."""
+    if not local.shard.resident or local.features > MOST_ON_GRID or isinstance(local.rounded, Lines):
+        return False
+    if once:
+        ((_, rows),) = local.blocks()
+        local.rounded = first_lines(local, values_of(rows), centres, 0)
+        return not local.rounded.has_bytes
+    return len(centres) <= (128 if HAS_BYTE_DOT else 32) and _is_noise(local, centres)
 
 
 def choose_screen(
@@ -59,6 +79,6 @@ def choose_screen(
     screen = screen_for(local.rows, local.features, len(centres), once)
     if screen is GridScreen and isinstance(local.rounded, Lines):
         screen = GroupScreen
-    if screen is GroupScreen and local.crowded and can_sift(len(centres), local.features):
+    elif screen is GroupScreen and _grid_is_quicker(local, centres, once):
         screen = GridScreen
     return screen(local, centres, threads)

@@ -7,11 +7,9 @@ Each suspicion gives a start, and the one with the lower trimmed inertia is take
 import numpy as np
 
 from dkm.journal import SILENT, Journal
-from dkm.kernels import team
-from dkm.kernels.rows import find_distances
 from dkm.passes import chance
 from dkm.passes.assign import Assignment
-from dkm.passes.local import NO_LABELS, cut
+from dkm.passes.local import cut
 from dkm.passes.points import Points
 from dkm.search.breathing import search
 from dkm.search.cutoff import Cutoff
@@ -49,12 +47,10 @@ def _isolations(sample: Points, k: int, trim: float, seed: int) -> np.ndarray:
         assert drawn is not None
         landmarks = sample.take(np.unique(drawn))
     places = np.minimum([2, max(3, round(len(landmarks) * min(1.5 * trim, 0.7 / k)))], len(landmarks) - 1)
-    isolations, rooms = np.empty((2, local.rows)), [(local.room(),) for _ in range(local.threads)]
+    isolations = np.empty((2, local.rows))
     for span, rows in local.blocks():
         for first in range(span.start, span.stop, 2048):
-            part = cut(rows, slice(first, first + 2048))
-            distances = np.empty((len(part.raw), len(landmarks)))
-            team.run(find_distances, (part, landmarks, NO_LABELS, False, distances), rooms)
+            distances = local.distances(cut(rows, slice(first, first + 2048)), landmarks)
             distances.sort(axis=1)
             isolations[:, first : first + 2048] = distances[:, places].T
     return isolations

@@ -10,7 +10,7 @@ from shards import InBlocks
 from dkm import KMeans
 from dkm.comm import Comm
 from dkm.kernels.trimming import Sketch
-from dkm.passes import assign, screens
+from dkm.passes import assign, followers, screens
 from dkm.passes.local import pad
 from dkm.passes.points import Points
 from dkm.search.cutoff import Cutoff
@@ -81,7 +81,7 @@ def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count,
     points = Points.of(InBlocks(rows, block_rows=4000), Comm(), "none", "euclidean", 2)
     rows, centres = points.normalization.apply(rows), points.to_working(rows[random.integers(count, size=k)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(assign, "choose_screen", screen)
+        patch.setattr(followers, "choose_screen", screen)
         assignment, trimming = assign.Assignment(points.local, centres, points.ledger), Trimming(points, 0.1)
     central = np.full(k, -1)
     for _ in range(4):

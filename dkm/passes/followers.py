@@ -1,0 +1,95 @@
+"""Labels and totals that follow moving centres: through one screen, or through one for each district."""
+
+import numpy as np
+
+from dkm.kernels import team
+from dkm.kernels.totals import Ledger
+from dkm.passes import exact
+from dkm.passes.districts import Contenders, Districts
+from dkm.passes.grid_screen import scan_cycles
+from dkm.passes.local import LocalPoints, Selection, add_up
+from dkm.passes.screens import choose_screen
+
+_NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
+_NO_TOTALS = np.empty((0, 0), np.int64)
+# Each thread has totals of its own. Beyond this size of them all, only as many work as the rows justify.
+_TOTALS_BYTES = 1 << 27
+
+
+def threads_for(threads: int, rows: int, features: int, k: int) -> int:
+    return team.worth(threads, scan_cycles(rows, features, k))
+
+
+def _zero_totals(k: int, ledger: Ledger | None) -> np.ndarray:
+    return team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS
+
+
+class Undivided:
+    """A pass touches the totals only for rows that change cluster."""
+
+    def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
+        k, self._local, self._ledger, self._fresh = len(centres), local, ledger or _NO_LEDGER, True
+        threads = threads_for(local.threads, local.rows, local.features, k)
+        if ledger:
+            room = max(_TOTALS_BYTES, local.rows * local.features)
+            threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))
+        # Zeroing them first would add a tenth to the labelling of short rows.
+        self.labels = np.empty(local.rows, np.int32) if local.shard.resident else local.per_row(np.int32)
+        self.screen = choose_screen(local, centres, threads)
+        self._workers = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
+
+    def update(self, centres: np.ndarray) -> np.ndarray:
+        self.screen.aim(centres, self._fresh)
+        for span, rows in self._local.blocks():
+            self.screen.label(span, rows, self.labels[span], self._ledger, self._workers)
+        self._fresh = False
+        return add_up(self._workers)
+
+
+class _District:
+    """Its rows, labelled among the `members` of the centres."""
+
+    def __init__(
+        self, rows: Selection, centres: np.ndarray, wanted: np.ndarray, ledger: Ledger | None
+    ) -> None:
+        self.rows, self.members, self._centres = (
+            rows,
+            np.flatnonzero(wanted).astype(np.int32),
+            centres[wanted],
+        )
+        self.follower = Undivided(rows, self._centres, ledger)
+        self.totals = self.follower.update(self._centres)
+
+    def suits(self, needed: np.ndarray, wanted: np.ndarray) -> bool:
+        """To start again costs a few passes, so some centres too many may stay."""
+        return bool(needed.sum() == needed[self.members].sum() and wanted.sum() >= 0.7 * len(self.members))
+
+    def update(self, centres: np.ndarray) -> None:
+        before, self._centres = self._centres, centres[self.members]
+        if not np.array_equal(before, self._centres):
+            self.totals = self.follower.update(self._centres)
+
+
+class Divided:
+    def __init__(self, local: LocalPoints, districts: Districts, ledger: Ledger | None) -> None:
+        self._local, self.districts, self._ledger = local, districts, ledger
+        self._parts: dict[int, _District] = {}
+
+    def update(self, centres: np.ndarray, contenders: Contenders) -> np.ndarray:
+        totals = _zero_totals(len(centres), self._ledger)
+        for home, rows in self.districts.selections(self._local).items():
+            if (part := self._parts.get(home)) and part.suits(contenders.now[home], contenders.soon[home]):
+                part.update(centres)
+            else:
+                self._parts[home] = part = _District(rows, centres, contenders.soon[home], self._ledger)
+            if self._ledger:
+                totals[part.members] += part.totals
+        return totals
+
+    @property
+    def labels(self) -> np.ndarray:
+        labels = np.empty(self._local.rows, np.int32)
+        for part in self._parts.values():
+            own = part.follower.labels
+            labels[part.rows.chosen] = np.where(own < 0, own, part.members[own])
+        return labels

@@ -1,0 +1,25 @@
+"""Comparing a rank's labels and totals with brute force."""
+
+import numpy as np
+from kmeans_oracles import ordered_squares
+
+from dkm.passes import assign, screens
+from dkm.passes.local import pad
+
+SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen]
+
+
+def brute_force(rows, centres):
+    return ordered_squares(pad(rows.astype(float))[:, None, :] - centres).argmin(axis=1)
+
+
+def check_some_steps(points, rows, start):
+    centres = points.to_working(start)
+    assignment = assign.Assignment(points.local, centres, points.ledger)
+    for _ in range(4):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
+        np.testing.assert_array_equal(
+            totals, points.local.totals(points.ledger, assignment.labels, len(start))
+        )
+        centres = points.means(totals, centres)[0]
