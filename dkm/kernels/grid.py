@@ -15,6 +15,7 @@ from dkm.kernels.build import (
     Ints2,
     Longs,
     Longs2,
+    apart,
     inline,
     kernel,
 )
@@ -29,6 +30,7 @@ from dkm.kernels.lanes import (
     dot,
     load,
     lowest_bit,
+    maximum,
     minimum,
     minimum_of,
     multiply_add,
@@ -36,6 +38,7 @@ from dkm.kernels.lanes import (
     reinterpret,
     signed,
     splat,
+    sqrt,
     store,
     total,
     truth,
@@ -68,6 +71,7 @@ class GridScratch(NamedTuple):
     norms: Ints  # by row of the tile
     found: Ints  # the labels of a run of rows
     keys: Ints  # of the same run
+    alarms: Ints  # of the same run
     changed: Ints
     agenda: Ints
     bench: Workbench
@@ -174,6 +178,18 @@ def screen_tile(
     return doubtful, half_square
 
 
+@apart
+def _set_alarms(scores: Ints2, row_norms: Ints, blur: Blur, now: int, alarms: Ints) -> None:
+    """`now` plus a floor under the lead of each row's best centre. A sifted tile shows no lead."""
+    best = second = splat(np.int32(NEVER), TILE)
+    for line in range(unsigned(len(scores))):
+        own = load(scores, (line, 0), TILE)
+        best, second = minimum(best, own), minimum(second, maximum(best, own))
+    norms = load(row_norms, 0, TILE)
+    lead = sqrt(2 * half_square_of(second, norms, blur)) - sqrt(2 * half_square_of(best, norms, blur))
+    store(alarms, 0, cast(lead - 2 * (blur.of_row + blur.of_centre + 3), np.int32) + now)
+
+
 @inline
 def lanes_in_use(rows_left: int) -> int:
     """A bit for each row of a tile. A shift by all 64 would be undefined."""
@@ -211,6 +227,8 @@ def label_on_grid(
     blur: Blur,
     labels: Ints,
     keys: Ints,
+    alarms: Ints,
+    now: int,
     fresh: bool,
     ledger: Ledger,
     totals: Longs2,
@@ -219,7 +237,8 @@ def label_on_grid(
 ) -> None:
     """Relabel the rows, and move those that change between the totals, if any. Fresh rows have no label.
 
-    If there is room for `keys`, each row gets that of a rough square to its centre.
+    If there is room for `keys`, each row gets that of a rough square to its centre. If there is for `alarms`,
+    each gets its lead added to `now`.
     """
     agenda, found = scratch.agenda, scratch.found
     for start, stop in claims(turn, len(labels), len(scratch.changed)):
@@ -243,6 +262,9 @@ def label_on_grid(
                 store(
                     scratch.keys, first - start, keys_of(cast(half_square, np.float64) * (2 / grid.steps**2))
                 )
+            if len(alarms):
+                scores = scratch.scores[: len(centres.exact)]
+                _set_alarms(scores, scratch.norms, blur, now, scratch.alarms[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
             doubtful &= lanes_in_use(stop - first)
             while doubtful:
@@ -259,6 +281,7 @@ def label_on_grid(
                     upcoming = selected(rows, start + (agenda[item] if item < end else line))
                     fetch_before(rows, selected(rows, start + line), scratch.point, upcoming)
                     found[line] = nearest_of(rivals, centres.exact, scratch.point)
+                    scratch.alarms[line] = now
                     if len(keys):
                         scratch.keys[line] = key_of(square(scratch.point, centres.exact, signed(found[line])))
                 scratch.work[0], end = scratch.work[0] + end, 0
@@ -267,3 +290,4 @@ def label_on_grid(
         follow_labels(rows, start, before, found[: len(own)], scratch.changed, ledger, totals, scratch.point)
         copy(found, own)
         copy(scratch.keys, keys[start:stop])
+        copy(scratch.alarms, alarms[start:stop])

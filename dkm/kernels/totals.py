@@ -38,7 +38,7 @@ from dkm.kernels.rows import (
 )
 
 TALLY = 8
-TOGETHER = 8  # rows
+TOGETHER = 16  # rows
 SHRINK, DIGIT, CARRY, BASE, BIAS, PLACE = range(6)  # the lines of a tally's ruler
 _BITS_OF_2_TO_52 = 0x433 << 52
 
@@ -72,17 +72,26 @@ def _book(totals: Longs2, source: int, target: int, column: int, digits: Vector)
 
 
 @inline
-def _split(rest: Vector, rounder: Vector) -> tuple[Vector, Vector]:
-    """One limb's digits, and what is left."""
+def _split(rest: Vector, limb: int, f: int, ledger: Ledger) -> tuple[Vector, Vector]:
+    """One limb's digits plus the bits of its rounder, and what is left."""
+    rounder = load(ledger.rounders, (limb, f), STEP)
     rounded = rest + rounder
-    return reinterpret(rounded, np.int64) - reinterpret(rounder, np.int64), rest - (rounded - rounder)
+    return reinterpret(rounded, np.int64), rest - (rounded - rounder)
+
+
+@inline
+def _digits(sums: Vector, count: int, limb: int, f: int, ledger: Ledger) -> Vector:
+    """From the sum, which may have wrapped around, of what `_split` gave for `count` rows."""
+    return sums - reinterpret(load(ledger.rounders, (limb, f), STEP), np.int64) * count
 
 
 @inline
 def _cut(rest: Vector, limb: int, f: int, source: int, target: int, ledger: Ledger, totals: Longs2) -> Vector:
     """Book one limb's digits, and return what is left."""
-    digits, rest = _split(rest, load(ledger.rounders, (limb, f), STEP))
-    _book(totals, source, target, limb * ledger.rounders.shape[1] + f, digits)
+    own, rest = _split(rest, limb, f, ledger)
+    _book(
+        totals, source, target, limb * ledger.rounders.shape[1] + f, _digits(own, signed(1), limb, f, ledger)
+    )
     return rest
 
 
@@ -125,8 +134,13 @@ def is_usual(rows: Rows, ledger: Ledger) -> bool:
 
 @inline
 def _two_limbs(values: Vector, f: int, ledger: Ledger) -> tuple[Vector, Vector]:
-    high, rest = _split(values, load(ledger.rounders, (0, f), STEP))
-    return high, _split(rest, load(ledger.rounders, (1, f), STEP))[0]
+    high, rest = _split(values, signed(0), f, ledger)
+    return high, _split(rest, signed(1), f, ledger)[0]
+
+
+@inline
+def _two_digits(highs: Vector, lows: Vector, count: int, f: int, ledger: Ledger) -> tuple[Vector, Vector]:
+    return _digits(highs, count, signed(0), f, ledger), _digits(lows, count, signed(1), f, ledger)
 
 
 @inline
@@ -135,6 +149,7 @@ def transfer_short(
 ) -> None:
     """For up to STEP features."""
     high, low = _two_limbs(fetch_step(rows, row, signed(0), upcoming), signed(0), ledger)
+    high, low = _two_digits(high, low, signed(1), signed(0), ledger)
     _book(totals, source, target, signed(0), high)
     _book(totals, source, target, signed(STEP), low)
     _book(totals, source, target, signed(2 * STEP), load(ledger.one, 0, TALLY))
@@ -166,6 +181,7 @@ def transfer_together(
         for i in range(unsigned(count)):
             high, low = _two_limbs(fetch_step(rows, own[i], f, upcoming[i]), f, ledger)
             highs, lows = highs + high, lows + low
+        highs, lows = _two_digits(highs, lows, count, f, ledger)
         _book(totals, source, target, f, highs)
         _book(totals, source, target, width + f, lows)
     _book(totals, source, target, 2 * width, load(ledger.one, 0, TALLY) * count)

@@ -78,7 +78,8 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
         return (cycles - 1.5 * divided) * passes > making
 
     if local.crowds is None and local.rows >= 4 * _SAMPLE and pays(2, 1):
-        hubs = find_hubs(local.points(local.sample(_SAMPLE)))
+        most = min(len(centres) // 32, MOST_HUBS) if local.labels_once else MOST_HUBS  # more cannot pay
+        hubs = find_hubs(local.points(local.sample(_SAMPLE)), most)
         # Mostly other rows, as those that made a hub lie too near it.
         local.crowds = Districts(local, local.sample(_SAMPLE * 3 // 2), hubs) if hubs else False
     if not (sampled := local.crowds):
@@ -93,12 +94,12 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
     return districts if districts.contenders(centres).are_few() else None
 
 
-def find_hubs(points: np.ndarray) -> Hubs | None:
+def find_hubs(points: np.ndarray, most: int = MOST_HUBS) -> Hubs | None:
     """The mean of each crowd. None if they are too many, or only one."""
     if not (np.abs(points) < 1e140).all():
         return None
     width = _WIDTH * np.median(distances_between(points[:9], points[9:], 1).min(axis=1))
-    means, limits, strays = [], [], 0
+    means, limits, strays, count = [], [], 0, len(points)
     while len(points):
         near = distances_between(points, points[:1], 1)[:, 0] <= width
         near |= distances_between(points, points[near].mean(axis=0, keepdims=True), 1)[:, 0] <= width
@@ -108,6 +109,7 @@ def find_hubs(points: np.ndarray) -> Hubs | None:
         else:
             means.append(crowd.mean(axis=0))
             limits.append(2 * np.max(np.sum((crowd - means[-1]) ** 2, axis=1)) + 1e-300)
-        if strays > _MOST_STRAYS or len(means) > MOST_HUBS:
+        are_small = (count - len(points)) * 1.5 * most < (len(means) - 1) * count
+        if are_small or len(means) > most or strays > _MOST_STRAYS:
             return None
     return Hubs(pad(np.array(means)), np.array(limits)) if len(means) > 1 else None

@@ -11,10 +11,12 @@ from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
-from dkm.passes.local import NO_LABELS, LocalPoints, values_of
-from dkm.passes.rounded import Tiled, workbench
+from dkm.passes.local import NO_LABELS, LocalPoints, select, values_of
+from dkm.passes.rounded import Tiled, may_sleep, workbench
+from dkm.passes.sleep import Alarms, settles_at_once
 
 MOST_ON_GRID = 4096  # features; a longer tile would leave the cache
+_NO_TILES = snapping.Tiles(np.empty((0, 0, 0), np.int32), np.frombuffer(b"", np.uint8).reshape(0, 0), False)
 
 
 def scan_cycles(rows: Any, features: int, k: Any) -> Any:
@@ -51,6 +53,11 @@ class GridScreen:
         slots = round_up(k, max(span, PANEL))
         self._alike: set[int] = set()  # the first rows of blocks
         self.keys, self.blur = NO_LABELS, 0.0  # see Assignment.sketch
+        self._alarms = Alarms(local.rows) if may_sleep(local) and span == 1 and k > 1 else None
+        self._labelled = local.rows  # by the last pass
+        # To keep the tiles takes as long as two more passes without them.
+        is_large = self._alarms and k <= 16 and local.rows * local.features > 2**23 and not local.rounded
+        self._unkept_passes = 3 if is_large and settles_at_once(local, centres) else 0
         lines = slots // span if span > 1 else round_up(k, SUMS // snapping.TILE)
         # Long runs spread the wait for their first changed row, but threads should finish together.
         run = max(4, min(2**20 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
@@ -76,6 +83,7 @@ class GridScreen:
                 aligned(run, np.int32),
                 aligned(run, np.int32),
                 aligned(run, np.int32),
+                aligned(run, np.int32),
                 np.empty(grid.AGENDA + snapping.TILE * (k + 2), np.int32),
                 workbench(local),
                 _sieve(sifted),
@@ -92,18 +100,37 @@ class GridScreen:
     def cycles(self) -> float:
         """About what the next pass will take."""
         local, doubts = self._local, sum(int(scratch.work[0]) for scratch in self.scratch)
-        return scan_cycles(local.rows, local.features, self._k) + doubts * 0.3 * local.width
+        return scan_cycles(self._labelled, local.features, self._k) + doubts * 0.3 * local.width
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
     ) -> None:
-        tiles = self._tiled(span, rows)
-        block, (centres, blur) = (rows, tiles.batches(rows), tiles.grid, tiles.kept), self.coded_for(tiles)
-        shared = *block, centres, blur, labels, self.keys[span], self._fresh, ledger
-        team.run(grid.label_on_grid, shared, workers)
+        tiles, alarms = self._tiled(span, rows), self._alarms
+        centres, blur = self.coded_for(tiles)
         # Shifts cost a square up to 8, and so a distance under 3.
         self.blur = max(self.blur, (blur.of_row + blur.of_centre + 3) / tiles.grid.steps)
-        tiles.kept = tiles.kept if tiles.kept.filled else tiles.kept._replace(filled=True)
+
+        awake = alarms.wake(centres.exact, tiles.grid.steps, self._most_awake(tiles)) if alarms else None
+        own, times, kept = labels, alarms.times if alarms else NO_LABELS, _NO_TILES
+        if awake is not None:
+            rows, own, times = select(rows, awake), labels[awake], np.empty(len(awake), np.int32)
+        elif self._unkept_passes:
+            self._unkept_passes -= 1
+        else:
+            kept, tiles.kept = tiles.kept, tiles.kept._replace(filled=True)
+        block, outputs = (rows, tiles.batches(rows), tiles.grid, kept), (own, self.keys[span], times)
+        shared = *block, centres, blur, *outputs, alarms.now if alarms else 0, self._fresh, ledger
+        team.run(grid.label_on_grid, shared, workers)
+        self._labelled = len(own)
+        if alarms and awake is not None:
+            labels[awake], alarms.times[awake] = own, times
+
+    def _most_awake(self, tiles: Tiled) -> float:
+        """The share of the rows that can be picked out and rounded again in the time of a pass over all."""
+        local = self._local
+        scan = scan_cycles(1, local.features, self._k)
+        every_row = scan + local.width * (0.15 if tiles.kept.filled else 0.5)
+        return 0 if len(self.keys) else every_row / (scan + local.width + 55 * len(self.scratch))
 
     def coded_for(self, tiles: Tiled) -> tuple[GridCentres, Blur]:
         root = self._local.features**0.5

@@ -23,7 +23,9 @@ class GroupScreen:
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)
-        self._members = _group(centres - centres[0], self._size).astype(np.int32)
+        self._members = (
+            np.arange(k) if local.labels_once else _group(centres - centres[0], self._size)
+        ).astype(np.int32)
         self._upper, self._lower = local.per_row(np.float32), local.per_row(np.float32, room)
         self._lines: Lines | None = None
         self._groups: groups.Groups
@@ -48,7 +50,7 @@ class GroupScreen:
         (scanned, measured), width = self._work(), self._local.width
         per_centre = width / (128 if self._lines and self._lines.has_bytes else 64) + 0.5
         every_group = self._local.rows * len(self._members) / self._size
-        scanned = min(scanned or np.inf, every_group / 3 if self._local.shard.spare else every_group)
+        scanned = min(scanned or np.inf, every_group if self._local.labels_once else every_group / 3)
         return (
             scanned * (self._size * per_centre + width / 4)
             + measured * (width / 2 + 60)

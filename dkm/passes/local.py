@@ -57,6 +57,10 @@ def count_of(rows: Rows) -> int:
     return len(rows.selection) or len(rows.raw)
 
 
+def select(rows: Rows, positions: np.ndarray) -> Rows:
+    return rows._replace(selection=rows.selection[positions] if len(rows.selection) else positions)
+
+
 def cut(rows: Rows, span: slice) -> Rows:
     if len(rows.selection):
         return rows._replace(selection=rows.selection[span])
@@ -74,6 +78,7 @@ class LocalPoints:
         self.anchor, self.scale = pad(anchor), pad(scale)
         self.width = len(self.anchor)
         self.plain = not (np.count_nonzero(self.anchor.view(np.int64)) or np.count_nonzero(scale != 1))
+        self.labels_once = shard.resident and not shard.spare  # as `predict` does
         self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
         self.crowds: Any = (
@@ -184,7 +189,7 @@ class Selection(LocalPoints):
             whole.shard, whole.anchor[:features], whole.scale[:features], whole.angular, whole.threads
         )
         self.chosen, self.rows = chosen, len(chosen)
-        self._views = [(slice(0, self.rows), rows._replace(selection=chosen))]
+        self._views = [(slice(0, self.rows), select(rows, chosen))]
 
     def per_row(self, dtype: type, *shape: int) -> np.ndarray:
         return np.zeros((self.rows, *shape), dtype)

@@ -32,8 +32,13 @@ def _rows_to_keep(local: LocalPoints, values: np.ndarray, row_bytes: int, other_
     return int(local.rows * min(max(room, 0) / row_bytes, 1))
 
 
+def may_sleep(local: LocalPoints) -> bool:
+    """Short rows are labelled sooner than picked out, and a single pass has no use for alarms."""
+    return bool(local.features >= 64 and local.shard.resident and local.shard.spare)
+
+
 def _batch(local: LocalPoints) -> int:
-    if local.angular or isinstance(local, Selection):
+    if local.angular or isinstance(local, Selection) or may_sleep(local):
         return 1
     return min(TILE, 1 << (_BATCH_VALUES // 2 // local.features).bit_length())
 
@@ -77,7 +82,7 @@ class Tiled:
             "scale": scale,
         }
         self.grid, words = snapping.Grid(_batch(local), origin, steps, shortcut), -(-local.features // 2)
-        count = -(-_rows_to_keep(local, values, 4 * words, 0) // TILE)
+        count = -(-_rows_to_keep(local, values, 4 * words, 4 * may_sleep(local)) // TILE)
         tiles = aligned((count, words, TILE), np.int32)
         as_bytes = tiles.view(np.uint8).reshape(count * TILE, 4 * words)
         as_bytes.flags.writeable = False

@@ -73,7 +73,7 @@ def _grid_is_quicker(local: LocalPoints, centres: np.ndarray, once: bool) -> boo
 def choose_screen(
     local: LocalPoints, centres: np.ndarray, threads: int
 ) -> NoScreen | GridScreen | GroupScreen:
-    once = local.shard.resident and not local.shard.spare
+    once = local.labels_once
     if once and _planes_pay(local, len(centres)):
         return NoScreen(local, centres, threads)
     screen = screen_for(local.rows, local.features, len(centres), once)

@@ -1,0 +1,41 @@
+"""Letting rows sleep through passes over the grid (after Hamerly 2010).
+
+A row keeps its label until the centres have moved by its lead: how much nearer its own is than the next. A
+clock adds up how far they move, and each row has an alarm at which it must be labelled again.
+"""
+
+import numpy as np
+
+from dkm.passes.local import LocalPoints, distances_between, squares_between
+
+_LATEST = 2**30  # so that an alarm fits int32
+
+
+class Alarms:
+    """In the steps of one grid."""
+
+    def __init__(self, rows: int) -> None:
+        self.times, self.now = np.empty(rows, np.int32), 0
+        self._centres: np.ndarray | None = None
+
+    def wake(self, centres: np.ndarray, steps: float, most: float) -> np.ndarray | None:
+        """The rows to label by these centres. None, and all must be, if they are over `most` of all."""
+        before, self._centres = self._centres, centres
+        drift = np.inf if before is None else np.sqrt(np.sort(squares_between(centres, before))[-2:]).sum()
+        if self.now + drift * steps < _LATEST:
+            self.now += int(drift * steps) + 1
+            if np.mean(self.times[:: len(self.times) // 499 + 1] <= self.now) < most:
+                return np.flatnonzero(self.times <= self.now)
+        self.now = 0
+        return None
+
+
+def settles_at_once(local: LocalPoints, centres: np.ndarray) -> bool:
+    """Whether two steps on a sample leave nearly all its rows with a wide lead, so that they will sleep."""
+    points = local.points(local.sample(128))
+    for _ in range(2):
+        labels, centres = distances_between(points, centres, 1).argmin(axis=1), centres.copy()
+        for label in np.unique(labels):
+            centres[label] = points[labels == label].mean(axis=0)
+    nearest, second = np.sort(distances_between(points, centres, 1), axis=1)[:, :2].T
+    return bool(np.mean(second > 1.4 * nearest) > 0.9)
