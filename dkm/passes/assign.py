@@ -8,8 +8,6 @@ from dkm.passes.followers import Divided, Undivided
 from dkm.passes.grid_screen import GridScreen
 from dkm.passes.local import NO_LABELS, LocalPoints
 
-_WORTH_A_LOOK = 4e7  # cycles of labelling, beside which a look for districts takes little time
-
 
 class Assignment:
     """Labels that follow k moving centres."""
@@ -64,7 +62,7 @@ class Assignment:
         if passes & passes - 1 or not local.shard.resident or isinstance(self._follower, Divided):
             return
         cycles, to_come = self._follower.screen.cycles(), 4 + 2 * passes if self._ledger else 1
-        if cycles * (passes + 1) > _WORTH_A_LOOK and (districts := divide(local, centres, cycles, to_come)):
+        if districts := divide(local, centres, cycles, to_come):
             local.rounded, self._follower = districts, Divided(local, districts, self._ledger)
 
 

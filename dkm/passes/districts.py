@@ -77,6 +77,8 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
         making = local.rows * (local.width + 32) * (hubs / 3 + (3 if local.rounded else 1))
         return (cycles - 1.5 * divided) * passes > making
 
+    if cycles * passes < 150_000 * (local.width + 300):  # a look would add over a tenth
+        return None
     if local.crowds is None and local.rows >= 4 * _SAMPLE and pays(2, 1):
         most = min(len(centres) // 32, MOST_HUBS) if local.labels_once else MOST_HUBS  # more cannot pay
         hubs = find_hubs(local.points(local.sample(_SAMPLE)), most)
