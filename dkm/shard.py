@@ -29,7 +29,7 @@ class Shard(Protocol):
     rows: int
     features: int
     resident: bool  # one block that stays in memory
-    spare: float  # if so, a fit may keep a rounded copy of up to this many times its size
+    spare_bytes: float  # if so, what a fit may fill with samples and rounded rows
 
     def blocks(self) -> Iterator[Block]: ...
 
@@ -38,13 +38,13 @@ class Shard(Protocol):
 
 
 class ArrayShard:
-    """Rows that are in memory already."""
+    """Rows that are in memory already, with `spare` times their size to spare."""
 
     resident = True
 
     def __init__(self, values: np.ndarray, weights: np.ndarray | None = None, spare: float = 0.5) -> None:
         values = np.ascontiguousarray(values, row_type(values))
-        (self.rows, self.features), self.spare = values.shape, spare
+        (self.rows, self.features), self.spare_bytes = values.shape, spare * values.nbytes
         self._block = Block(0, values, None if weights is None else np.ascontiguousarray(weights, np.float64))
 
     def blocks(self) -> Iterator[Block]:

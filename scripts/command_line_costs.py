@@ -1,6 +1,6 @@
 """Time and peak memory of `dkm fit` as a whole process, beside the obvious scikit-learn script.
 
-python scripts/command_line_costs.py [--gigabytes 1] [--folder SCRATCH] [--only start|first-run|large]
+python scripts/command_line_costs.py [--gigabytes 1] [--folder SCRATCH] [--only start|first-run|large|wide]
 """
 
 import argparse
@@ -82,22 +82,46 @@ def first_run() -> None:
     print(f"Iris with an empty kernel cache: {cold.seconds:.1f} s")
 
 
-def large(gigabytes: float) -> None:
-    rows = int(gigabytes * 1e9 / (4 * FEATURES))
+def generate(gigabytes: float, features: int, k: int) -> int:
+    """Writes large.h5, and returns its rows."""
+    rows = int(gigabytes * 1e9 / (4 * features))
+    Path("large.h5").unlink(missing_ok=True)
     cost(
-        *DKM, "generate", "--rows", rows, "-d", FEATURES, "-k", K, "--spread", 3, "-o", "large.h5", "--quiet"
+        *DKM, "generate", "--rows", rows, "-d", features, "-k", k, "--spread", 3, "-o", "large.h5", "--quiet"
     )
+    return rows
+
+
+def bound(gigabytes: float, rows: int) -> str:
+    return f"1.5x the data + 16 bytes a row + 250 MB: {1500 * gigabytes + 16e-6 * rows + 250:.0f} MB"
+
+
+def large(gigabytes: float) -> None:
+    rows = generate(gigabytes, FEATURES, K)
     compare(f"{rows:,} x {FEATURES} float32, k = {K}", "large.h5", K, repeats=1)
-    print(f"  1.5x the data + 16 bytes a row + 250 MB: {1500 * gigabytes + 16e-6 * rows + 250:.0f} MB")
+    print(" ", bound(gigabytes, rows))
+
+
+def wide(gigabytes: float) -> None:
+    """Here the search's sample and its copies of the centres take much room."""
+    for features, k in ((4000, 24), (768, 256), (768, 1024)):
+        rows = generate(gigabytes, features, k)
+        peak = cost(*DKM, "fit", "large.h5", "-k", k, "-o", "run.h5", "--quiet").megabytes
+        print(f"{rows:,} x {features} float32, k = {k}: {peak:.0f} MB; {bound(gigabytes, rows)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=("start", "first-run", "large"))
+    parser.add_argument("--only", choices=("start", "first-run", "large", "wide"))
     parser.add_argument("--gigabytes", type=float, default=1.0, help="size of the large file")
     parser.add_argument("--folder", help="where to put it")
     args = parser.parse_args()
-    parts = {"start": start, "first-run": first_run, "large": lambda: large(args.gigabytes)}
+    parts = {
+        "start": start,
+        "first-run": first_run,
+        "large": lambda: large(args.gigabytes),
+        "wide": lambda: wide(args.gigabytes),
+    }
     with tempfile.TemporaryDirectory(dir=args.folder) as folder, contextlib.chdir(folder):
         cost(*DKM, "fit", IRIS, "-k", 3, "-o", "run.h5")  # compiles, if that is still to do
         for name in [args.only] if args.only else parts:

@@ -58,7 +58,9 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
     from dkm.cli import reading, record, saving, summary
     from dkm.cli.progress import Progress
     from dkm.io.checkpoint import checkpointing, identity
+    from dkm.passes.local import SLACK
     from dkm.passes.points import Points
+    from dkm.search.breathing import working_bytes
 
     watch = record.Stopwatch(comm)
     params = options.params(args, k=sweep.largest(args.k), init="auto")  # checks them before reading
@@ -73,6 +75,7 @@ def _job(args: argparse.Namespace, comm: Comm, threads: int) -> None:
         progress.tick("normalizing")
         private = table.per_site and not args.share_rows
         points = Points.of(table.shard, comm, params.normalize, params.metric, threads, private)
+        points.local.spare_bytes -= max(working_bytes(params.k, points.local.features) - SLACK, 0)
         name = identity(points, params, args.k)
         with checkpointing(comm, output.path, name, args.checkpoint_every, progress, progress.say) as journal:
             progress.tick("clustering")

@@ -87,14 +87,14 @@ def _mapped(file: IO[bytes], offset: int, shape: tuple[int, int], dtype: np.dtyp
 
 
 class StreamShard:
-    resident, spare = False, 0.0
+    resident, spare_bytes = False, 0.0
 
-    def __init__(self, features: int, dtype: np.dtype, block_rows: int, spare_bytes: int) -> None:
+    def __init__(self, features: int, dtype: np.dtype, block_rows: int, free_bytes: int) -> None:
         self.rows, self.features = 0, features
         self.runs: list[MappedRun | RereadRun] = []
         self.weights: np.ndarray | None = None
         self.fill: np.ndarray | None = None
-        self._dtype, self._block_rows, self._spare_bytes = dtype, block_rows, spare_bytes
+        self._dtype, self._block_rows, self._free_bytes = dtype, block_rows, free_bytes
         self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
     def blocks(self) -> Iterator[Block]:
@@ -123,9 +123,9 @@ class StreamShard:
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         """In memory while the budget lasts, and after that in a scratch file."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size <= self._spare_bytes:
+        if size <= self._free_bytes:
             array = np.zeros(shape, dtype)
-            self._spare_bytes -= size
+            self._free_bytes -= size
             weakref.finalize(array, self._give_back, size)
             return array
         with scratch.writing(), scratch.new_file() as file:
@@ -140,7 +140,7 @@ class StreamShard:
         return np.ndarray(shape, dtype, pages)
 
     def _give_back(self, size: int) -> None:
-        self._spare_bytes += size
+        self._free_bytes += size
 
     def release(self) -> None:
         """Hand the touched pages of per-row arrays back to the system, which keeps their content."""

@@ -12,8 +12,6 @@ from dkm.passes.screens import choose_screen
 
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)
-# Each thread has totals of its own. Beyond this size of them all, only as many work as the rows justify.
-_TOTALS_BYTES = 1 << 27
 
 
 def threads_for(threads: int, rows: int, features: int, k: int) -> int:
@@ -31,8 +29,7 @@ class Undivided:
         k, self._local, self._ledger, self._fresh = len(centres), local, ledger or _NO_LEDGER, True
         threads = threads_for(local.threads, local.rows, local.features, k)
         if ledger:
-            room = max(_TOTALS_BYTES, local.rows * local.features)
-            threads = min(threads, max(2, room // (8 * k * exact.line_length(ledger))))
+            threads = local.with_totals(threads, (k, exact.line_length(ledger)))
         # Zeroing them first would add a tenth to the labelling of short rows.
         self.labels = np.empty(local.rows, np.int32) if local.shard.resident else local.per_row(np.int32)
         self.screen = choose_screen(local, centres, threads)

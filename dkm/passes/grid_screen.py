@@ -1,7 +1,5 @@
 """Labelling a block on the int16 grid."""
 
-from typing import Any
-
 import numpy as np
 
 from dkm.kernels import grid, scoring, sifting, snapping, team
@@ -19,7 +17,7 @@ MOST_ON_GRID = 4096  # features; a longer tile would leave the cache
 _NO_TILES = snapping.Tiles(np.empty((0, 0, 0), np.int32), np.frombuffer(b"", np.uint8).reshape(0, 0), False)
 
 
-def scan_cycles(rows: Any, features: int, k: Any) -> Any:
+def scan_cycles(rows: int, features: int, k: float) -> float:
     """About what a pass over the grid takes if no row is in doubt."""
     return rows * (3 + features / 8 + k * (features + 6) / 64)
 

@@ -19,13 +19,12 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
         k, self._local, self._centres = len(centres), local, centres
-        self._wasted, self._fresh = 0.0, True
+        self._wasted = 0.0
         most_groups = max(STEP, local.features // 8 // STEP * STEP)
         self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
         room = round_up(-(-k // self._size), STEP)
-        self._members = (
-            np.arange(k) if local.labels_once else _group(centres - centres[0], self._size)
-        ).astype(np.int32)
+        order = np.arange(k) if local.labels_once else _group(centres - centres[0], self._size)
+        self._members = order.astype(np.int32)
         self._upper, self._lower = local.per_row(np.float32), local.per_row(np.float32, room)
         self._lines: Lines | None = None
         self._groups: groups.Groups
@@ -51,11 +50,8 @@ class GroupScreen:
         per_centre = width / (128 if self._lines and self._lines.has_bytes else 64) + 0.5
         every_group = self._local.rows * len(self._members) / self._size
         scanned = min(scanned or np.inf, every_group if self._local.labels_once else every_group / 3)
-        return (
-            scanned * (self._size * per_centre + width / 4)
-            + measured * (width / 2 + 60)
-            + self._local.rows * width / 4
-        )
+        scans = scanned * (self._size * per_centre + width / 4)
+        return scans + measured * (width / 2 + 60) + self._local.rows * width / 4
 
     def _work(self) -> np.ndarray:
         """Of the last pass: the groups scanned, and the centres measured."""

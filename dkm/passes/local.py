@@ -1,5 +1,7 @@
 """One rank's rows as points of the working space. Nothing here communicates."""
 
+import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -13,8 +15,9 @@ from dkm.passes import exact
 from dkm.shard import ROW_TYPES, ArrayShard, Shard, row_type
 
 NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)
+SLACK = 1 << 24  # bytes that are too few to be counted against a shard's spare ones
 _ALL_ROWS = np.empty(0, np.int64)
-_PIECE_BYTES = 1 << 22
+_PIECE_BYTES, _TOTALS_BYTES = 1 << 22, 1 << 27
 _AHEAD_BYTES = 6144  # about what one core can have on its way from memory
 
 
@@ -78,7 +81,8 @@ class LocalPoints:
         self.anchor, self.scale = pad(anchor), pad(scale)
         self.width = len(self.anchor)
         self.plain = not (np.count_nonzero(self.anchor.view(np.int64)) or np.count_nonzero(scale != 1))
-        self.labels_once = shard.resident and not shard.spare  # as `predict` does
+        self.labels_once = shard.resident and not shard.spare_bytes  # as `predict` does
+        self.spare_bytes = shard.spare_bytes  # less what else takes much room
         self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
         self.crowds: Any = (
@@ -139,10 +143,21 @@ class LocalPoints:
             inside = chosen[first:last] - block.start
             values.append(block.values.take(inside, axis=0))
             weights.append(np.ones(len(inside)) if block.weights is None else block.weights[inside])
-        return np.concatenate(values or [np.empty((0, self.features))]), np.concatenate(weights)
+        picked = values[0] if len(values) == 1 else np.concatenate(values or [np.empty((0, self.features))])
+        return picked, np.concatenate(weights)
+
+    def make_room_for_sample(self, rows: int) -> None:
+        """Drop the rounded rows unless both fit. A rounded value takes 2 bytes, and a sampled one 4 more."""
+        if self.features * (2 * self.rows + 6 * rows) > self.spare_bytes + SLACK:
+            self.rounded = None
 
     def sweep_threads(self) -> int:
         return team.worth(self.threads, self.rows * (self.width + 8))
+
+    def with_totals(self, threads: int, shape: tuple[int, ...]) -> int:
+        """Each thread has totals of its own. If those are large, only as many work as the rows justify."""
+        room = max(_TOTALS_BYTES, self.rows * self.features)
+        return min(threads, max(2, room // (8 * math.prod(shape) or 1)))
 
     def per_row(self, dtype: type, *shape: int) -> np.ndarray:
         return self.shard.per_row(dtype, *shape)
@@ -167,10 +182,11 @@ class LocalPoints:
         self, kernel: Callable[..., None], shape: tuple[int, int], arguments: Callable[[slice], tuple]
     ) -> np.ndarray:
         """The totals that kernel(rows, *arguments(span), totals, point, turn) makes of all blocks."""
-        workers = [(team.aligned(shape, np.int64), self.room()) for _ in range(self.sweep_threads())]
+        threads = self.with_totals(self.sweep_threads(), shape)
+        workers = [(team.aligned(shape, np.int64), self.room()) for _ in range(threads)]
         for span, rows in self.blocks():
             team.run(kernel, (rows, *arguments(span)), workers)
-        return add_up(workers)
+        return reduce(operator.iadd, (totals for totals, _ in workers))
 
     def totals(
         self, ledger: Ledger, labels: np.ndarray = NO_LABELS, k: int = 1, squared: bool = False
@@ -188,7 +204,7 @@ class Selection(LocalPoints):
         super().__init__(
             whole.shard, whole.anchor[:features], whole.scale[:features], whole.angular, whole.threads
         )
-        self.chosen, self.rows = chosen, len(chosen)
+        self.chosen, self.rows, self.spare_bytes = chosen, len(chosen), whole.spare_bytes
         self._views = [(slice(0, self.rows), select(rows, chosen))]
 
     def per_row(self, dtype: type, *shape: int) -> np.ndarray:

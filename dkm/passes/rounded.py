@@ -24,17 +24,17 @@ Codes = tuple[np.ndarray, np.ndarray]
 
 
 def _rows_to_keep(local: LocalPoints, values: np.ndarray, row_bytes: int, other_bytes: int) -> int:
-    """As many as fit the shard's spare room and 4 bytes a row, less the screen's other bytes a row."""
-    if not (local.shard.resident and local.shard.spare):
+    """As many as fit the spare room and 4 bytes a row, less the screen's other bytes a row."""
+    if not local.shard.resident or local.labels_once:
         return 0
-    room = local.features * values.itemsize * local.shard.spare + 4 + _SPARE_BYTES / len(values) - other_bytes
+    room = (local.spare_bytes + _SPARE_BYTES) / len(values) + 4 - other_bytes
     room -= 16 * isinstance(local, Selection)  # a row's district, its number, and its label there
     return int(local.rows * min(max(room, 0) / row_bytes, 1))
 
 
 def may_sleep(local: LocalPoints) -> bool:
     """Short rows are labelled sooner than picked out, and a single pass has no use for alarms."""
-    return bool(local.features >= 64 and local.shard.resident and local.shard.spare)
+    return local.features >= 64 and local.shard.resident and not local.labels_once
 
 
 def _batch(local: LocalPoints) -> int:

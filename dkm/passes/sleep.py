@@ -19,7 +19,7 @@ class Alarms:
         self._centres: np.ndarray | None = None
 
     def wake(self, centres: np.ndarray, steps: float, most: float) -> np.ndarray | None:
-        """The rows to label by these centres. None, and all must be, if they are over `most` of all."""
+        """The rows to label by these centres. None for all of them, if the share is about `most` or more."""
         before, self._centres = self._centres, centres
         drift = np.inf if before is None else np.sqrt(np.sort(squares_between(centres, before))[-2:]).sum()
         if self.now + drift * steps < _LATEST:

@@ -50,20 +50,26 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
     return best.centres
 
 
+def working_bytes(k: int, features: int) -> int:
+    """About what the search holds at most beside rows: totals of two cuts, and copies of the centres."""
+    return 300 * k * features
+
+
 def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Points, np.ndarray]:
     """The points to search for k clusters in, and centres to grow from: one, or a pilot sample's k."""
-    share = min(int(points.count * _SAMPLE_SHARE), _MOST_ROWS_PER_CLUSTER * k)
-    size = max(_SAMPLE_ROWS, min(_AMPLE_ROWS_PER_CLUSTER * k, _AMPLE_ROWS), _ROWS_PER_CLUSTER * k, share)
+    part = min(int(points.count * _SAMPLE_SHARE), _MOST_ROWS_PER_CLUSTER * k)
+    size = max(_SAMPLE_ROWS, min(_AMPLE_ROWS_PER_CLUSTER * k, _AMPLE_ROWS), _ROWS_PER_CLUSTER * k, part)
     if points.count <= size // 2:
         return points, points.mean
     pilot = uniform_sample(points, size // 4, chance.key(seed, "pilot"))
     if not pilot.weight_range[1]:
         return points, points.mean
-    rough = grow(pilot, pilot.mean, k, seed, journal)
+    rough, share = grow(pilot, pilot.mean, k, seed, journal), pilot.count / points.count
+    del pilot  # its memory, before that of the rounded rows
     if rough.masses.max() > 0.95 * rough.masses.sum():  # a few far rows decide, and any sample holds them
         size = max(size // 4, _ROWS_PER_CLUSTER * k)
     if points.count > 2 * size:
-        points = telling_sample(points, rough, pilot.count / points.count, size, chance.key(seed, "sample"))
+        points = telling_sample(points, rough, share, size, chance.key(seed, "sample"))
     return points, rough.centres
 
 

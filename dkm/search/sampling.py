@@ -33,4 +33,5 @@ def telling_sample(points: Points, rough: Clustering, rough_share: float, size: 
         count = draw_rows(key, first, new_weights, positions, rows.weights, rate, floors)
         chosen.append(positions[:count] + np.int64(span.start))
         weights.append(new_weights[:count].copy())
+    local.make_room_for_sample(sum(map(len, chosen)))
     return points.sample(local.pick(np.concatenate(chosen))[0], np.concatenate(weights))

@@ -7,9 +7,11 @@ from sklearn.preprocessing import scale
 
 from dkm import KMeans
 from dkm.comm import Comm
+from dkm.journal import SILENT
 from dkm.passes import chance
 from dkm.passes.points import Points
 from dkm.search import starts
+from dkm.search.breathing import sample_for
 from dkm.shard import ArrayShard
 
 RANDOM = np.random.default_rng(0)
@@ -72,3 +74,12 @@ def test_more_runs_keep_the_best():
     rows = mixture(600, 2, 15)
     inertias = [KMeans(15, init="random", n_init=runs).fit(rows).inertia_ for runs in (1, 4, 30)]
     assert inertias[0] >= inertias[1] >= inertias[2] != inertias[0]
+
+
+@pytest.mark.parametrize(("spare", "has_room"), [(0.5, False), (2, True)])
+def test_a_large_sample_and_the_rounded_rows_share_the_spare_room(spare, has_room):
+    rows = np.random.default_rng(0).standard_normal((40_000, 600), np.float32)
+    points = Points.of(ArrayShard(rows, spare=spare), Comm(), "none", "euclidean", 2)
+    sample = sample_for(points, 3, 0, SILENT)[0].local
+    assert (points.local.rounded is not None) == has_room
+    assert 0 < sample.spare_bytes <= spare * rows.nbytes - sample.rows * rows[0].nbytes
