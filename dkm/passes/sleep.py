@@ -4,6 +4,8 @@ A row keeps its label until the centres have moved by its lead: how much nearer 
 clock adds up how far they move, and each row has an alarm at which it must be labelled again.
 """
 
+import math
+
 import numpy as np
 
 from dkm.passes.local import LocalPoints, distances_between, squares_between
@@ -21,10 +23,12 @@ class Alarms:
     def wake(self, centres: np.ndarray, steps: float, most: float) -> np.ndarray | None:
         """The rows to label by these centres. None for all of them, if the share is about `most` or more."""
         before, self._centres = self._centres, centres
-        drift = np.inf if before is None else np.sqrt(np.sort(squares_between(centres, before))[-2:]).sum()
-        if self.now + drift * steps < _LATEST:
-            self.now += int(drift * steps) + 1
-            if np.mean(self.times[:: len(self.times) // 499 + 1] <= self.now) < most:
+        squares = [math.inf] if before is None else sorted(squares_between(centres, before).tolist())
+        drift = steps * sum(map(math.sqrt, squares[-2:]))
+        if self.now + drift < _LATEST:
+            self.now += int(drift) + 1
+            some = self.times[:: len(self.times) // 199 + 1]
+            if np.count_nonzero(some <= self.now) < most * len(some):
                 return np.flatnonzero(self.times <= self.now)
         self.now = 0
         return None
