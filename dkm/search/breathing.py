@@ -128,10 +128,10 @@ def _breaths(
             centres = grow(points, fewer, k, chance.key(seed, "regrow", breaths), SILENT).centres
         else:
             chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
-            full = _settle(
+            centres, masses = _settle(
                 points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia
-            )
-            centres = merge(full.centres, full.masses, k, threads, whims[k : k + len(full.centres)])
+            )[:2]  # the rest of the step is large
+            centres = merge(centres, masses, k, threads, whims[k : k + len(centres)])
         trial = _challenge(points, centres, best) or best
         if trial.inertia < best.inertia * (1 - _PROGRESS):
             failures = 0

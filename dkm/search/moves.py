@@ -62,9 +62,11 @@ def propose_splits(points: Points, clustering: Clustering, key: int, tail: int =
     far = np.sqrt(1.5 * errors / np.maximum(masses, 1e-300))
     fine = points.finer_ledger(TAIL_BITS)
     leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), tail, fine)
+    del normals
     halfway = squares_between(leaning, twice) / 2
     halfway[:k] = 0
-    means, taken = parts(leaning - twice, halfway, PLANE, points.ledger)
+    leaning -= twice
+    means, taken = parts(leaning, halfway, PLANE, points.ledger)
 
     whole = np.concatenate([masses, masses])
     ratios = np.divide(taken, whole - taken, out=np.zeros(2 * k), where=taken < whole * (1 - 1e-12))
