@@ -6,8 +6,10 @@ from dkm.kernels import team
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
 from dkm.passes.districts import Contenders, Districts
-from dkm.passes.grid_screen import scan_cycles
+from dkm.passes.grid_screen import GridScreen, can_sift, scan_cycles
+from dkm.passes.group_screen import GroupScreen
 from dkm.passes.local import LocalPoints, Selection, add_up
+from dkm.passes.rounded import Lines
 from dkm.passes.screens import choose_screen
 
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
@@ -36,11 +38,25 @@ class Undivided:
         self._workers = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
 
     def update(self, centres: np.ndarray) -> np.ndarray:
+        if self._is_crowded(len(centres)):
+            self.screen = GridScreen(self._local, centres, len(self._workers))
+            self._workers = [
+                (own[0], new) for own, new in zip(self._workers, self.screen.scratch, strict=True)
+            ]
         self.screen.aim(centres, self._fresh)
         for span, rows in self._local.blocks():
             self.screen.label(span, rows, self.labels[span], self._ledger, self._workers)
         self._fresh = False
         return add_up(self._workers)
+
+    def _is_crowded(self, k: int) -> bool:
+        """Streamed rows have no districts, so where groups leave much to float64 the grid sifts them."""
+        local = self._local
+        if local.shard.resident or self._fresh or not isinstance(self.screen, GroupScreen):
+            return False
+        is_finest = isinstance(local.rounded, Lines) and not local.rounded.has_bytes
+        is_slower = self.screen.cycles() > scan_cycles(local.rows, local.features, k)
+        return is_finest and is_slower and can_sift(k, local.features)
 
 
 class _District:

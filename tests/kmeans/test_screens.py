@@ -246,6 +246,14 @@ def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
     assert not points.local.rounded.has_bytes
 
 
+@pytest.mark.parametrize(("clusters", "apart", "crowded"), [(5, 20, True), (100, 1, False)])
+def test_streamed_rows_leave_the_groups_for_the_grid_where_centres_crowd(clusters, apart, crowded):
+    rows = np.random.default_rng(0).permutation(mixture(3000, 256, clusters, apart=apart))
+    points = Points.of(InBlocks(rows, block_rows=1100), Comm(), "none", "euclidean", 2)
+    check_some_steps(points, rows, rows[:100])
+    assert isinstance(points.local.rounded, rounded.Tiled) == crowded
+
+
 def test_bytes_that_would_be_too_coarse_are_not_tried(monkeypatch):
     monkeypatch.setattr(followers, "choose_screen", screens.GroupScreen)
     rows = mixture(4096, 128, 3, apart=20)
