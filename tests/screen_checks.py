@@ -13,13 +13,16 @@ def brute_force(rows, centres):
     return ordered_squares(pad(rows.astype(float))[:, None, :] - centres).argmin(axis=1)
 
 
+def check_pass(assignment, points, rows, centres):
+    """Relabel by these centres, and return the totals."""
+    totals, labels = assignment.update(centres), assignment.labels
+    np.testing.assert_array_equal(labels, brute_force(rows, centres))
+    np.testing.assert_array_equal(totals, points.local.totals(points.ledger, labels, len(centres)))
+    return totals
+
+
 def check_some_steps(points, rows, start):
     centres = points.to_working(start)
     assignment = assign.Assignment(points.local, centres, points.ledger)
     for _ in range(4):
-        totals = assignment.update(centres)
-        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
-        np.testing.assert_array_equal(
-            totals, points.local.totals(points.ledger, assignment.labels, len(start))
-        )
-        centres = points.means(totals, centres)[0]
+        centres = points.means(check_pass(assignment, points, rows, centres), centres)[0]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kmeans_oracles import KINDS, awkward, mixture
-from screen_checks import SCREENS, brute_force, check_some_steps
+from kmeans_oracles import KINDS, awkward, mixture, squares
+from screen_checks import SCREENS, brute_force, check_pass, check_some_steps
 
 import dkm
 from dkm.comm import Comm
@@ -86,9 +86,7 @@ def test_labels_and_totals_follow_centres_between_districts(
     values = (crowds(900, features, 3) * 4 + 60).clip(1, 127).astype(dtype)
     points = as_points(values, random.random(900) if weighted else None, *frame, spare)
     rows = working_rows(points.local)
-    divide(
-        points.local, rows[:4], np.quantile(((rows[:, None] - rows[:4]) ** 2).sum(axis=2).min(axis=1), 0.9)
-    )
+    divide(points.local, rows[:4], np.quantile(squares(rows, rows[:4]).min(axis=1), 0.9))
     centres = rows[random.integers(900, size=k)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(followers, "choose_screen", screen)
@@ -97,9 +95,7 @@ def test_labels_and_totals_follow_centres_between_districts(
         patch.setattr(rounded, "_PIECE_BYTES", 20_000)
         assignment = assign.Assignment(points.local, centres, points.ledger)
         for _ in range(4):
-            totals = assignment.update(centres)
-            np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
-            np.testing.assert_array_equal(totals, points.local.totals(points.ledger, assignment.labels, k))
+            totals = check_pass(assignment, points, rows, centres)
             centres = points.means(totals, centres)[0]
             centres[random.integers(k)] = rows[random.integers(900)]
     assert isinstance(assignment._follower, followers.Divided)

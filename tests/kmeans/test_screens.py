@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from kmeans_oracles import KINDS, awkward, mixture, squares
-from screen_checks import SCREENS, brute_force, check_some_steps
+from screen_checks import SCREENS, brute_force, check_pass, check_some_steps
 from shards import InBlocks
 
 from dkm.comm import Comm
@@ -44,9 +44,7 @@ def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, 
         patch.setattr(followers, "choose_screen", screen)
         assignment = assign.Assignment(points.local, centres, points.ledger)
     for _ in range(5):
-        totals = assignment.update(centres)
-        np.testing.assert_array_equal(assignment.labels, brute_force(rows, centres))
-        np.testing.assert_array_equal(totals, points.local.totals(points.ledger, assignment.labels, k))
+        totals = check_pass(assignment, points, rows, centres)
         centres = points.means(totals, centres)[0]
 
 

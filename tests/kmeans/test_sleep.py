@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kmeans_oracles import KINDS, awkward, mixture
-from screen_checks import brute_force
+from screen_checks import check_pass
 
 from dkm.comm import Comm
 from dkm.passes import assign, followers, sleep
@@ -24,9 +24,7 @@ def awake_on_the_way(rows, way):
         patch.setattr(GridScreen, "_most_awake", lambda *_: 1)
         assignment = assign.Assignment(points.local, way[0], points.ledger)
         for centres in way:
-            totals, labels = assignment.update(centres), assignment.labels
-            np.testing.assert_array_equal(labels, brute_force(rows, centres))
-            np.testing.assert_array_equal(totals, points.local.totals(points.ledger, labels, len(centres)))
+            check_pass(assignment, points, rows, centres)
             counts.append(assignment._follower.screen._labelled)
     return counts
 
