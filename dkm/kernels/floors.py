@@ -29,10 +29,8 @@ from dkm.kernels.rows import STEP, Rows, fetch_before, selected
 WIDE = 16  # features in a chunk, all of one integer type
 SQUARE, UNIT, LENGTH, ERROR = range(4)  # the facts about a rounded point
 FACTS = 4
-BYTE_STEPS, SHORT_STEPS = (
-    127,
-    32000,
-)  # at most: in the widest feature that takes a byte, and in a point's length
+BYTE_STEPS = 127  # at most, in the widest feature that takes a byte
+SHORT_STEPS = 32000  # at most, in a point's length
 # Floors are float32, in units that keep usual points far from overflow and underflow.
 FAR, TINY = 2.0**60, np.float32(2.0**-40)
 _SLACK = 2.0**-18  # of a squared length: more than all float32 rounding in a floor

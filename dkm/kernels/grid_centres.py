@@ -99,12 +99,8 @@ def _find_huddles(origin: Doubles, centres: GridCentres, width: float) -> int:
         is_aside = np.sqrt(square(origin, centres.exact, centre)) > width
         leader = _find_leader(centres, centre, width) if is_aside and not centres.moved[centre] else MIDDLE
         if leader != MIDDLE and not centres.lines[leader]:
-            centres.lines[leader], centres.leaders[count], count, loners = (
-                count,
-                leader,
-                count + 1,
-                loners - 1,
-            )
+            centres.lines[leader], centres.leaders[count] = count, leader
+            count, loners = count + 1, loners - 1
         centres.lines[centre] = 0 if leader == MIDDLE else centres.lines[leader]
         loners += is_aside and leader == MIDDLE
         if 3 * loners > min(2 * centre + 36, 2 * k):
@@ -125,20 +121,15 @@ def _code(
     norm = first = second = splat(0.0, STEP)
     for f in range(0, len(origin), STEP):
         zero = load(origin, f, STEP)
-        rounded, place = (
-            cast(snapped(load(leader, f, STEP) - zero, scale), np.int16),
-            (load(point, f, STEP) - zero) * scale,
-        )
+        rounded = cast(snapped(load(leader, f, STEP) - zero, scale), np.int16)
+        place = (load(point, f, STEP) - zero) * scale
         miss = place - cast(rounded, np.float64)
         remainder = cast(snapped(miss, finer), np.int16)
         store(codes, (0, f), rounded)
         store(codes, (1, f), remainder)
         both = cast(rounded, np.float64) + cast(remainder, np.float64) * (1 / finer)
-        norm, first, second = (
-            norm + both * both,
-            first + miss * miss,
-            second + (place - both) * (place - both),
-        )
+        norm, first = norm + both * both, first + miss * miss
+        second += (place - both) * (place - both)
     return total(norm), total(first), total(second)
 
 

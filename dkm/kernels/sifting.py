@@ -82,10 +82,8 @@ def sift(
             load(fine, (centre, 0), TILE) >> centres.finer[centre]
         )
         store(fine, (centre, 0), own)
-        favourite, miss = (
-            where(own < best, centre, favourite),
-            where(own < best, centres.misses[centre], miss),
-        )
+        favourite = where(own < best, centre, favourite)
+        miss = where(own < best, centres.misses[centre], miss)
         best = minimum(own, best)
     half_square = half_square_of(best, norms, blur)
     # What a remainder misses by counts times the distance. Shifts lose under 2.

@@ -168,11 +168,8 @@ def transfer_together(
     totals: Longs2,
 ) -> None:
     """For the first `count` listed rows, which are summed in registers. Asks memory for those `ahead`."""
-    width, own, upcoming = (
-        ledger.rounders.shape[1],
-        on_stack(np.int64, TOGETHER),
-        on_stack(np.int64, TOGETHER),
-    )
+    width = ledger.rounders.shape[1]
+    own, upcoming = on_stack(np.int64, TOGETHER), on_stack(np.int64, TOGETHER)
     for i in range(unsigned(count)):
         own[i] = selected(rows, first + lines[i])
         upcoming[i] = selected(rows, first + lines[min(i + unsigned(ahead), unsigned(len(lines) - 1))])

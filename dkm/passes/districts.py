@@ -49,9 +49,10 @@ class Districts:
 
     def selections(self, local: LocalPoints) -> dict[int, Selection]:
         """Of the districts that have rows. To keep `local` would make a cycle, and delay freeing the rows."""
-        for home in () if self._selections else range(len(self._radii) + 1):
-            if len(rows := np.flatnonzero(self.homes == home)):
-                self._selections[home] = Selection(local, rows)
+        if not self._selections:
+            for home in range(len(self._radii) + 1):
+                if len(rows := np.flatnonzero(self.homes == home)):
+                    self._selections[home] = Selection(local, rows)
         return self._selections
 
     def contenders(self, centres: np.ndarray) -> Contenders:

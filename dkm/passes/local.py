@@ -85,9 +85,7 @@ class LocalPoints:
         self.spare_bytes = shard.spare_bytes  # less what else takes much room
         self._views: list[tuple[slice, Rows]] = []
         self.rounded: Any = None  # the screens keep their coding here, and a resident shard's rounded rows
-        self.crowds: Any = (
-            None  # the districts of a sample; False if there are none, or no more need for them
-        )
+        self.crowds: Any = None  # the districts of a sample; False once there is no more to look for
 
     def view(self, values: np.ndarray, weights: np.ndarray | None = None) -> Rows:
         kind, weights = ROW_TYPES.index(values.dtype), NO_NUMBERS if weights is None else weights
