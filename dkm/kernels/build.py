@@ -1,13 +1,8 @@
-"""Compiling the kernels once a machine.
+"""Turning Python functions into kernels.
 
-numba's own cache goes stale when a called function in another file changes, and its writes are not locked.
-So the cache folder is named by the processor and by all kernel sources, and one process at a time fills it.
 Each kernel has one signature, read from its annotations. The first use of any compiles all that are imported.
 """
 
-import hashlib
-import os
-import sys
 import tempfile
 import threading
 import warnings
@@ -17,11 +12,10 @@ from typing import Annotated, Any, TypeVar, cast, get_origin, get_type_hints
 
 import numba
 import numpy as np
-import platformdirs
 from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
+from dkm.kernels.cache import PROCESSOR, Cache, config
 from dkm.kernels.pipeline import Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,8 +35,6 @@ ReadDoubles = Annotated[np.ndarray, types.Array(types.float64, 1, "C", readonly=
 ReadBytes = Annotated[np.ndarray, types.Array(types.uint8, 1, "C", readonly=True)]
 ReadBytes2 = Annotated[np.ndarray, types.Array(types.uint8, 2, "C", readonly=True)]
 
-# What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override.
-PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = frozenset(name[1:] for name in PROCESSOR[2].split(",") if name.startswith("+"))
 
 on_compile: Callable[[], None] = lambda: None  # noqa: E731
@@ -56,7 +48,6 @@ _OPTIONS: dict[str, Any] = {
     "pipeline_class": Pipeline,
 }
 _STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-_config: Any = numba.config  # it sets its attributes at import
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _functions: list[Callable[..., Any]] = []
 _loading = threading.Lock()
@@ -101,11 +92,11 @@ def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
 
 
 def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
-    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
-        _config.CACHE_DIR = users_folder
+        config.CACHE_DIR = users_folder
     signature = _argument_types(function)
     with global_compiler_lock:
         # `compile` would look in the cache too, but first import all that compiling needs, even SciPy.
@@ -117,23 +108,15 @@ def _compile(function: Callable[..., Any], folder: Path | None) -> Any:
     return compiled
 
 
+def cache() -> Cache:
+    return Cache(_functions, _compile)
+
+
 def _load(function: Callable[..., Any]) -> Any:
-    folder = _cache_folder()
-
-    def marker(function: Callable[..., Any]) -> Path:
-        return folder / f"{function.__module__}.{function.__name__}.done"
-
+    folder = (kept := cache()).folder
     try:
-        if not marker(function).exists():
-            import filelock
-
-            folder.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(folder / "lock"):
-                if missing := [other for other in _functions if not marker(other).exists()]:
-                    on_compile()
-                for other in missing:
-                    _compile(other, folder)
-                    marker(other).touch()
+        if not kept.holds(function):
+            kept.fill(on_compile)
         tempfile.TemporaryFile(dir=folder).close()  # numba would look elsewhere, and find stale code
         return _compile(function, folder)
     except (OSError, NotImplementedError) as error:
@@ -143,13 +126,3 @@ def _load(function: Callable[..., Any]) -> Any:
             stacklevel=1,
         )
         return _compile(function, None)
-
-
-def _cache_folder() -> Path:
-    here = Path(__file__).parent
-    digest = hashlib.sha256(repr((PROCESSOR, numba.__version__, sys.version, here)).encode())
-    for source in sorted(here.glob("*.py")):
-        # numba also compares the time of the file, and would rewrite its cache without our lock.
-        digest.update(source.read_bytes() + str(source.stat().st_mtime).encode())
-    root = os.environ.get("DKM_CACHE_DIR") or _config.CACHE_DIR or platformdirs.user_cache_dir("dkm")
-    return Path(root, f"{PROCESSOR[1]}-{digest.hexdigest()[:16]}")
