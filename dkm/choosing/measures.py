@@ -56,7 +56,7 @@ def spread(points: Points, labels: np.ndarray, k: int, totals: np.ndarray | None
     tallies = points.local.sweep(
         add_spreads,
         (len(means), 3 * TALLY),
-        lambda span: (means, axes, labels[span], of_squares, of_distances),
+        lambda span, rows: (rows, means, axes, labels[span], of_squares, of_distances),
     )
     parts = np.hsplit(points.comm.sum(tallies)[used], 3)
     errors, facing, distances = map(exact.read_tallies, parts, (of_squares, of_squares, of_distances))

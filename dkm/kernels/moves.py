@@ -5,7 +5,7 @@ import numpy as np
 from dkm.kernels.build import Doubles, Doubles2, Ints, Longs, Longs2, inline, kernel
 from dkm.kernels.claims import claims
 from dkm.kernels.lanes import load, on_stack, signed, splat, total, truth
-from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, square, weight
+from dkm.kernels.rows import RUN, STEP, Rows, fetch_before, selected, square, weight
 from dkm.kernels.totals import Ledger, transfer
 
 PLANE, FAR_OUT, FAR_ALONG = range(3)  # kinds of part
@@ -47,7 +47,7 @@ def add_parts(
         # Deciding apart from adding spares a mispredicted branch at the end of each long chain of steps.
         own, count = labels[first:last], 0
         for i in range(len(own)):
-            fetch_before(rows, first + i, point, first + i + rows.ahead)
+            fetch_before(rows, selected(rows, first + i), point, selected(rows, first + i + rows.ahead))
             label = signed(own[i])
             heights[2 * i] = _along(point, centres, label, normals, label)
             if second == FAR_OUT:
@@ -58,7 +58,7 @@ def add_parts(
             chosen[count] = j
             count += heights[j] > levels[own[j >> 1] + k * (j & 1)]
         for j in chosen[:count]:
-            row, part = first + (j >> 1), own[j >> 1] + k * (j & 1)
+            row, part = selected(rows, first + (j >> 1)), own[j >> 1] + k * (j & 1)
             emphasis = (
                 min(((heights[j] / levels[part]) ** 2) ** 2 * 2.0**-TAIL_BITS, 1.0)
                 if second != PLANE and j & 1

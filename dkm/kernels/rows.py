@@ -43,7 +43,7 @@ class Rows(NamedTuple):
     plain: bool  # every anchor is 0 and every scale 1: long ones would crowd the first cache
     unit_length: bool
     weights: ReadDoubles  # empty if every row counts once
-    selection: Longs  # the rows to label, in rising order; empty for all. Only the screens heed it
+    selection: Longs  # in rising order; empty for all rows. Only the screens and `add_parts` heed it
 
 
 @word(lambda raw, index, kind, column, features: Lanes(types.float64, STEP))
@@ -260,7 +260,7 @@ def fetch_points(rows: Rows, points: Doubles2) -> None:
 @kernel
 def find_squares(a: Doubles2, b: Doubles2, squares: Doubles) -> None:
     for i in range(len(squares)):
-        squares[i] = square(a[i], b, i)
+        squares[i] = square(a[i], b, min(i, len(b) - 1))
 
 
 @kernel

@@ -112,7 +112,9 @@ def cost(
     ruler = exact.ruler(4 * max(points.reach.sum(), 1e-300) * points.weight_range[1], points.count)
     kind = METRICS.index(metric)
     tallies = points.local.sweep(
-        add_distances, (1, TALLY), lambda span: (centres, labels[span], kind, distances[span], ruler)
+        add_distances,
+        (1, TALLY),
+        lambda span, rows: (rows, centres, labels[span], kind, distances[span], ruler),
     )
     return float(exact.read_tallies(points.comm.sum(tallies), ruler)[0])
 

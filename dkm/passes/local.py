@@ -1,9 +1,8 @@
 """One rank's rows as points of the working space. Nothing here communicates."""
 
 import math
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ def as_rows(values: np.ndarray, threads: int) -> np.ndarray:
 
 
 def squares_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The squared distance between each two points of the same number."""
+    """The squared distance between each two points of the same number. `b` may be a single one."""
     squares = np.empty(len(a))
     find_squares(a, b, squares)
     return squares
@@ -177,20 +176,22 @@ class LocalPoints:
         return np.hstack([merge_extremes(found)[:, : self.features], of_weights[:, :1]])
 
     def sweep(
-        self, kernel: Callable[..., None], shape: tuple[int, int], arguments: Callable[[slice], tuple]
+        self, kernel: Callable[..., None], shape: tuple[int, int], arguments: Callable[[slice, Rows], tuple]
     ) -> np.ndarray:
-        """The totals that kernel(rows, *arguments(span), totals, point, turn) makes of all blocks."""
+        """The totals that kernel(*arguments(span, rows), totals, point, turn) makes of all blocks."""
         threads = self.with_totals(self.sweep_threads(), shape)
         workers = [(team.aligned(shape, np.int64), self.room()) for _ in range(threads)]
         for span, rows in self.blocks():
-            team.run(kernel, (rows, *arguments(span)), workers)
-        return reduce(operator.iadd, (totals for totals, _ in workers))
+            team.run(kernel, arguments(span, rows), workers)
+        return add_up(workers)
 
     def totals(
         self, ledger: Ledger, labels: np.ndarray = NO_LABELS, k: int = 1, squared: bool = False
     ) -> np.ndarray:
         return self.sweep(
-            add_points, (k, exact.line_length(ledger)), lambda span: (labels[span], squared, ledger)
+            add_points,
+            (k, exact.line_length(ledger)),
+            lambda span, rows: (rows, labels[span], squared, ledger),
         )
 
 
@@ -213,8 +214,12 @@ class Selection(LocalPoints):
 
 
 def add_up(workers: Sequence[tuple]) -> np.ndarray:
-    """The sum of the threads' totals. With one thread it is not a copy."""
-    return reduce(np.add, (worker[0] for worker in workers))
+    """Move all threads' totals to the first's, and return those."""
+    totals = workers[0][0]
+    for other, *_ in workers[1:]:
+        totals += other
+        other.fill(0)
+    return totals
 
 
 def merge_extremes(parts: list[np.ndarray]) -> np.ndarray:

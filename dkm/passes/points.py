@@ -121,9 +121,9 @@ class Points:
 
     def masses(self, totals: np.ndarray) -> np.ndarray:
         """As from `means`, but the sums stay off the network."""
-        pooled = np.zeros_like(totals)
-        pooled[:, -TALLY:] = self.comm.sum(totals[:, -TALLY:])
-        return exact.means(pooled, self.ledger, np.zeros((len(totals), self.local.width)), 1)[1]
+        tallies, ledger = self.comm.sum(totals[:, -TALLY:].copy()), self.ledger
+        featureless = ledger._replace(rounders=np.empty((0, 0)))
+        return exact.means(tallies, featureless, np.empty((len(totals), 0)), 1)[1]
 
     def errors(
         self, centres: np.ndarray, labels: np.ndarray = NO_LABELS, squares: np.ndarray = NO_NUMBERS
@@ -132,7 +132,9 @@ class Points:
         ruler = self._error_ruler(centres)
         tallies = self.comm.sum(
             self.local.sweep(
-                add_errors, (len(centres), TALLY), lambda span: (centres, labels[span], squares[span], ruler)
+                add_errors,
+                (len(centres), TALLY),
+                lambda span, rows: (rows, centres, labels[span], squares[span], ruler),
             )
         )
         return exact.read_tallies(tallies, ruler), tallies[:, -1].copy()
@@ -141,7 +143,7 @@ class Points:
         """The inertia if each candidate joined the centres that lie `squares` away. `keep` lets it join."""
         ruler, shape = self._error_ruler(candidates), (len(candidates), TALLY)
         tallies = self.local.sweep(
-            add_errors_with, shape, lambda span: (candidates, squares[span], keep, ruler)
+            add_errors_with, shape, lambda span, rows: (rows, candidates, squares[span], keep, ruler)
         )
         return exact.read_tallies(self.comm.sum(tallies), ruler)
 

@@ -51,8 +51,8 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
 
 
 def working_bytes(k: int, features: int) -> int:
-    """About what the search holds at most beside rows: totals of two cuts, and copies of the centres."""
-    return 300 * k * features
+    """About what the search holds at most beside rows: totals, and copies of the centres."""
+    return 150 * k * features
 
 
 def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Points, np.ndarray]:
@@ -69,6 +69,7 @@ def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Poi
     if rough.masses.max() > 0.95 * rough.masses.sum():  # a few far rows decide, and any sample holds them
         size = max(size // 4, _ROWS_PER_CLUSTER * k)
     if points.count > 2 * size:
+        size = min(size, max(points.count // 3, _AMPLE_ROWS))  # which leaves room for the centres' totals
         points = telling_sample(points, rough, share, size, chance.key(seed, "sample"))
     return points, rough.centres
 
@@ -82,9 +83,9 @@ def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journa
         order = np.argsort(-splits.gains, kind="stable")
         worthwhile = np.count_nonzero(splits.gains >= splits.gains.max() / 4)
         chosen = order[: min(k - count, max(worthwhile, (count + 1) // 2))]
-        clustering = appraise(
-            points, splits.apply(clustering.centres, chosen), _STEPS_AFTER_SPLIT, 1e-3 * clustering.inertia
-        )
+        centres, enough = splits.apply(clustering.centres, chosen), 1e-3 * clustering.inertia
+        del splits, clustering  # their memory, before that of the totals
+        clustering = appraise(points, centres, _STEPS_AFTER_SPLIT, enough)
     return clustering
 
 
@@ -152,9 +153,7 @@ def appraise(points: Points, centres: np.ndarray, steps: int, enough: float) -> 
 def _challenge(points: Points, centres: np.ndarray, best: Clustering) -> Clustering | None:
     """Let the centres settle, unless they gain too slowly to catch up with the best."""
     # The error within the clusters falls by as much as that between them rises, and that needs no pass.
-    middle = np.broadcast_to(
-        (best.centres * best.masses[:, None]).sum(axis=0) / best.masses.sum(), centres.shape
-    ).copy()
+    middle = (best.centres * best.masses[:, None]).sum(axis=0, keepdims=True) / best.masses.sum()
     target, reached = (best.masses * squares_between(best.centres, middle)).sum(), -np.inf
     rounding, enough = target * 1e-13, _SETTLED * best.inertia
     for done, step in enumerate(iterate(points, centres, refill=False, momentum=_MOMENTUM), 1):

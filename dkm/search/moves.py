@@ -7,10 +7,14 @@ import numpy as np
 
 from dkm.kernels import team
 from dkm.kernels.moves import FAR_OUT, PLANE, TAIL_BITS, add_parts, find_partners
+from dkm.kernels.rows import Rows
 from dkm.kernels.totals import Ledger
 from dkm.passes import chance, exact
-from dkm.passes.local import squares_between
+from dkm.passes.local import select, squares_between
 from dkm.passes.points import Points
+
+# The totals of the cuts take a dozen times the room of the centres, so many are tried in batches.
+_BATCH_VALUES, _MOST_BATCHES = 1 << 17, 8
 
 
 class Clustering(NamedTuple):
@@ -27,15 +31,15 @@ class Clustering(NamedTuple):
 
 
 class Splits(NamedTuple):
-    """For each cluster: the means of two parts, and by how much the error falls if they become clusters."""
+    """For each cluster: a part that could become a cluster, and by how much the error would fall."""
 
-    parts: np.ndarray
-    rests: np.ndarray
+    parts: np.ndarray  # its mean
+    ratios: np.ndarray  # its mass over that of the rest
     gains: np.ndarray
 
     def apply(self, centres: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         grown = np.concatenate([centres, self.parts[chosen]])
-        grown[chosen] = self.rests[chosen]
+        grown[chosen] -= (grown[len(centres) :] - centres[chosen]) * self.ratios[chosen, None]
         return grown
 
 
@@ -46,23 +50,42 @@ def propose_splits(points: Points, clustering: Clustering, key: int, tail: int =
     rows towards the tail. A second pass cuts along those two directions. The `tail` is the farthest
     rows, or for variety the farthest along a random line.
     """
-    centres, masses, labels, errors = clustering[:4]
-    k, twice = len(centres), np.concatenate([centres, centres])
+    k, batches = len(clustering.centres), min(clustering.centres.size // _BATCH_VALUES + 1, _MOST_BATCHES)
+    if batches == 1:
+        return _split(points, clustering, slice(0, k), key, tail)
+    splits, step = Splits(np.empty_like(clustering.centres), np.empty(k), np.empty(k)), -(-k // batches)
+    for batch in (slice(first, min(first + step, k)) for first in range(0, k, step)):
+        for whole, part in zip(splits, _split(points, clustering, batch, key, tail), strict=True):
+            whole[batch] = part
+    return splits
+
+
+def _split(points: Points, clustering: Clustering, batch: slice, key: int, tail: int) -> Splits:
+    centres, masses, errors = clustering.centres[batch], clustering.masses[batch], clustering.errors[batch]
+    (k, width), twice, everyone = centres.shape, np.concatenate([centres, centres]), len(clustering.centres)
+
+    def members(span: slice, rows: Rows) -> tuple[Rows, np.ndarray]:
+        labels = clustering.labels[span]
+        if k == everyone:
+            return rows, labels
+        positions = np.flatnonzero((labels >= batch.start) & (labels < batch.stop))
+        return select(rows, positions), labels[positions] - batch.start
 
     def parts(
         normals: np.ndarray, levels: np.ndarray, second: int, ledger: Ledger
     ) -> tuple[np.ndarray, np.ndarray]:
         shape = 2 * k, exact.line_length(ledger)
         totals = points.local.sweep(
-            add_parts, shape, lambda span: (labels[span], centres, normals, levels, second, ledger)
+            add_parts,
+            shape,
+            lambda span, rows: (*members(span, rows), centres, normals, levels, second, ledger),
         )
         return points.means(totals, twice, ledger)
 
-    normals = (chance.uniform(key, twice.size).reshape(twice.shape) - 0.5) * math.sqrt(12)  # of variance 1
+    draws = [chance.uniform(key, centres.size, (cut * everyone + batch.start) * width) for cut in (0, 1)]
+    normals = (np.concatenate(draws).reshape(twice.shape) - 0.5) * math.sqrt(12)  # of variance 1
     far = np.sqrt(1.5 * errors / np.maximum(masses, 1e-300))
-    fine = points.finer_ledger(TAIL_BITS)
-    leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), tail, fine)
-    del normals
+    leaning, _ = parts(normals, np.concatenate([np.zeros(k), far]), tail, points.finer_ledger(TAIL_BITS))
     halfway = squares_between(leaning, twice) / 2
     halfway[:k] = 0
     leaning -= twice
@@ -72,7 +95,7 @@ def propose_splits(points: Points, clustering: Clustering, key: int, tail: int =
     ratios = np.divide(taken, whole - taken, out=np.zeros(2 * k), where=taken < whole * (1 - 1e-12))
     gains = whole * ratios * squares_between(means, twice)
     best = np.arange(k) + k * (gains[k:] > gains[:k])
-    return Splits(means[best], centres - (means[best] - centres) * ratios[best, None], gains[best])
+    return Splits(means[best], ratios[best], gains[best])
 
 
 def cheapest_merges(centres: np.ndarray, masses: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
