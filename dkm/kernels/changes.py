@@ -1,8 +1,11 @@
 """From the old labels of a run of rows to the new ones. Only rows that change cluster touch the totals."""
 
-from dkm.kernels.build import Doubles, Ints, Longs2, apart, inline
-from dkm.kernels.lanes import bits, load, lowest_bit, signed, store, truth, unsigned
-from dkm.kernels.rows import STEP, Rows, request, request_ends, selected, walk, weight
+import numpy as np
+
+from dkm.kernels.build import Doubles, Ints, Longs, Longs2, apart, inline, kernel
+from dkm.kernels.claims import claims
+from dkm.kernels.lanes import bits, load, lowest_bit, on_stack, signed, store, truth, unsigned
+from dkm.kernels.rows import RUN, STEP, Rows, request, request_ends, selected, walk, weight
 from dkm.kernels.totals import TOGETHER, Ledger, is_usual, transfer, transfer_short, transfer_together
 
 _SCAN = 64  # labels at a time
@@ -102,3 +105,35 @@ def follow_labels(
     for i in range(len(changed)):
         (row, upcoming), (source, target) = walk(rows, first, changed, i), _move(before, after, changed[i])
         transfer(rows, row, upcoming, weight(rows, row), source, target, ledger, totals, point, truth(False))
+
+
+@inline
+def _mask(labels: Ints, first: int, last: int, otherwise: int, masked: Ints) -> None:
+    for line in range(unsigned(len(masked))):
+        label = labels[line] if len(labels) else -1
+        masked[line] = label if (label >= first) & (label < last) else otherwise
+
+
+@kernel
+def follow_by_cluster(
+    rows: Rows,
+    before: Ints,
+    after: Ints,
+    k: int,
+    ledger: Ledger,
+    totals: Longs2,
+    point: Doubles,
+    turn: Longs,
+) -> None:
+    """`follow_labels` on totals that all threads share: each claims clusters instead of rows.
+
+    To a claim, all other clusters are one, whose line of totals follows the k real ones.
+    """
+    old, new, lines = on_stack(np.int32, RUN), on_stack(np.int32, RUN), on_stack(np.int32, RUN)
+    share = -(-k // (len(totals) - k))
+    for first, last in claims(turn, k, share):
+        for start in range(0, len(after), RUN):
+            count = min(RUN, len(after) - start)
+            _mask(before[start:], first, last, k + first // share, old[:count])
+            _mask(after[start:], first, last, k + first // share, new[:count])
+            follow_labels(rows, start, old[:count], new[:count], lines, ledger, totals, point)

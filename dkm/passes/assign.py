@@ -16,7 +16,7 @@ class Assignment:
         self._local, self._ledger, self._passes = local, ledger, 0
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # centres, and their totals
         self._follower: Divided | Undivided = (
-            Divided(local, local.rounded, ledger)
+            Divided(local, local.rounded, len(centres), ledger)
             if isinstance(local.rounded, Districts)
             else Undivided(local, centres, ledger)
         )
@@ -63,7 +63,7 @@ class Assignment:
             return
         cycles, to_come = self._follower.screen.cycles(), 4 + 2 * passes if self._ledger else 1
         if districts := divide(local, centres, cycles, to_come):
-            local.rounded, self._follower = districts, Divided(local, districts, self._ledger)
+            local.rounded, self._follower = districts, Divided(local, districts, len(centres), self._ledger)
 
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from dkm.passes.local import LocalPoints, Selection, distances_between, pad
 _SAMPLE, _FEWEST, _MOST_STRAYS = 256, 4, 24  # rows: in all, around a hub, and around none
 _WIDTH = 1.2  # of a crowd, in usual distances between the sample's neighbours
 _CYCLES_A_DISTRICT = 300_000  # that each thread waits for the interpreter on a pass
+_SCRATCH_BYTES = 1 << 20  # of a district's screen, for each thread
 
 
 class Contenders(NamedTuple):
@@ -50,6 +51,7 @@ class Districts:
     def selections(self, local: LocalPoints) -> dict[int, Selection]:
         """Of the districts that have rows. To keep `local` would make a cycle, and delay freeing the rows."""
         if not self._selections:
+            local.spare_bytes -= len(self._radii) * local.threads * _SCRATCH_BYTES
             for home in range(len(self._radii) + 1):
                 if len(rows := np.flatnonzero(self.homes == home)):
                     self._selections[home] = Selection(local, rows)

@@ -1,17 +1,22 @@
 """Labels and totals that follow moving centres: through one screen, or through one for each district."""
 
+from functools import cached_property
+
 import numpy as np
 
 from dkm.kernels import team
+from dkm.kernels.changes import follow_by_cluster
+from dkm.kernels.rows import Rows
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
 from dkm.passes.districts import Contenders, Districts
 from dkm.passes.grid_screen import GridScreen, can_sift, scan_cycles
 from dkm.passes.group_screen import GroupScreen
-from dkm.passes.local import LocalPoints, Selection, add_up
+from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up
 from dkm.passes.rounded import Lines
 from dkm.passes.screens import choose_screen
 
+_MOST_OWN_BYTES = 1 << 19  # of a thread's totals; with few threads, their share of eight times that
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)
 
@@ -24,17 +29,34 @@ def _zero_totals(k: int, ledger: Ledger | None) -> np.ndarray:
     return team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS
 
 
+class _SharedTotals:
+    """Too large for each thread and district to have its own. They follow a block once it is labelled."""
+
+    def __init__(self, local: LocalPoints, k: int, ledger: Ledger) -> None:
+        self._ledger, self._points = ledger, [(local.room(),) for _ in range(local.sweep_threads())]
+        self._lines = _zero_totals(k + min(k, len(self._points)), ledger)
+        self.totals = self._lines[:k]
+
+    @staticmethod
+    def if_large(local: LocalPoints, k: int, ledger: Ledger | None) -> "_SharedTotals | None":
+        own_bytes = 8 * k * exact.line_length(ledger) * min(local.threads / 8, 1) if ledger else 0
+        return _SharedTotals(local, k, ledger) if ledger and own_bytes > _MOST_OWN_BYTES else None
+
+    def follow(self, rows: Rows, before: np.ndarray, after: np.ndarray) -> None:
+        shared = rows, before, after, len(self.totals), self._ledger, self._lines
+        team.run(follow_by_cluster, shared, self._points)
+
+
 class Undivided:
     """A pass touches the totals only for rows that change cluster."""
 
     def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
-        k, self._local, self._ledger, self._fresh = len(centres), local, ledger or _NO_LEDGER, True
-        threads = threads_for(local.threads, local.rows, local.features, k)
-        if ledger:
-            threads = local.with_totals(threads, (k, exact.line_length(ledger)))
+        k, self._shared = len(centres), _SharedTotals.if_large(local, len(centres), ledger)
+        ledger = None if self._shared else ledger
+        self._local, self._ledger, self._fresh = local, ledger or _NO_LEDGER, True
         # Zeroing them first would add a tenth to the labelling of short rows.
         self.labels = np.empty(local.rows, np.int32) if local.shard.resident else local.per_row(np.int32)
-        self.screen = choose_screen(local, centres, threads)
+        self.screen = choose_screen(local, centres, threads_for(local.threads, local.rows, local.features, k))
         self._workers = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
 
     def update(self, centres: np.ndarray) -> np.ndarray:
@@ -45,9 +67,13 @@ class Undivided:
             ]
         self.screen.aim(centres, self._fresh)
         for span, rows in self._local.blocks():
-            self.screen.label(span, rows, self.labels[span], self._ledger, self._workers)
+            labels = self.labels[span]
+            before = labels.copy() if self._shared and not self._fresh else NO_LABELS
+            self.screen.label(span, rows, labels, self._ledger, self._workers)
+            if self._shared:
+                self._shared.follow(rows, before, labels)
         self._fresh = False
-        return add_up(self._workers)
+        return self._shared.totals if self._shared else add_up(self._workers)
 
     def _is_crowded(self, k: int) -> bool:
         """Streamed rows have no districts, so where groups leave much to float64 the grid sifts them."""
@@ -84,12 +110,14 @@ class _District:
 
 
 class Divided:
-    def __init__(self, local: LocalPoints, districts: Districts, ledger: Ledger | None) -> None:
-        self._local, self.districts, self._ledger = local, districts, ledger
+    def __init__(self, local: LocalPoints, districts: Districts, k: int, ledger: Ledger | None) -> None:
+        self._local, self.districts, self._shared = local, districts, _SharedTotals.if_large(local, k, ledger)
+        self._ledger = None if self._shared else ledger
         self._parts: dict[int, _District] = {}
 
     def update(self, centres: np.ndarray, contenders: Contenders) -> np.ndarray:
         totals = _zero_totals(len(centres), self._ledger)
+        before = self.labels if self._shared and self._parts else NO_LABELS
         for home, rows in self.districts.selections(self._local).items():
             if (part := self._parts.get(home)) and part.suits(contenders.now[home], contenders.soon[home]):
                 part.update(centres)
@@ -97,9 +125,14 @@ class Divided:
                 self._parts[home] = part = _District(rows, centres, contenders.soon[home], self._ledger)
             if self._ledger:
                 totals[part.members] += part.totals
-        return totals
+        vars(self).pop("labels", None)
+        if not self._shared:
+            return totals
+        ((_, whole),) = self._local.blocks()
+        self._shared.follow(whole, before, self.labels)
+        return self._shared.totals
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
         labels = np.empty(self._local.rows, np.int32)
         for part in self._parts.values():

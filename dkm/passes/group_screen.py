@@ -72,6 +72,7 @@ class GroupScreen:
         arranged = self._arrange(lines) if recoded else self._groups._replace(exact=self._centres)
         groups.code_group_centres(arranged, self._before, recoded, lines.floats())
         self._groups, self._lines, self._aimed = arranged, lines, True
+        self._before = self._centres  # frees the old ones
 
     def _arrange(self, lines: Lines) -> groups.Groups:
         k, slots = len(self._members), round_up(len(self._members), PANEL)

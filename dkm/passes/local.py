@@ -16,7 +16,7 @@ from dkm.shard import ROW_TYPES, ArrayShard, Shard, row_type
 NO_LABELS, NO_NUMBERS = np.empty(0, np.int32), np.empty(0)
 SLACK = 1 << 24  # bytes that are too few to be counted against a shard's spare ones
 _ALL_ROWS = np.empty(0, np.int64)
-_PIECE_BYTES, _TOTALS_BYTES = 1 << 22, 1 << 27
+_PIECE_BYTES, _TOTALS_BYTES = 1 << 22, 1 << 25
 _AHEAD_BYTES = 6144  # about what one core can have on its way from memory
 
 
@@ -151,11 +151,6 @@ class LocalPoints:
     def sweep_threads(self) -> int:
         return team.worth(self.threads, self.rows * (self.width + 8))
 
-    def with_totals(self, threads: int, shape: tuple[int, ...]) -> int:
-        """Each thread has totals of its own. If those are large, only as many work as the rows justify."""
-        room = max(_TOTALS_BYTES, self.rows * self.features)
-        return min(threads, max(2, room // (8 * math.prod(shape) or 1)))
-
     def per_row(self, dtype: type, *shape: int) -> np.ndarray:
         return self.shard.per_row(dtype, *shape)
 
@@ -179,7 +174,8 @@ class LocalPoints:
         self, kernel: Callable[..., None], shape: tuple[int, int], arguments: Callable[[slice, Rows], tuple]
     ) -> np.ndarray:
         """The totals that kernel(*arguments(span, rows), totals, point, turn) makes of all blocks."""
-        threads = self.with_totals(self.sweep_threads(), shape)
+        room = max(_TOTALS_BYTES, self.rows * self.features // 2)  # for the totals of all threads
+        threads = min(self.sweep_threads(), max(2, room // (8 * math.prod(shape) or 1)))
         workers = [(team.aligned(shape, np.int64), self.room()) for _ in range(threads)]
         for span, rows in self.blocks():
             team.run(kernel, arguments(span, rows), workers)

@@ -16,7 +16,7 @@ from dkm.kernels.team import aligned, round_up
 from dkm.passes.local import LocalPoints, Selection, count_of, cut, distances_between, pad
 
 _SPARE_BYTES = 1 << 25
-_PIECE_BYTES = 1 << 22  # a thread
+_PIECE_BYTES = 1 << 20  # a thread, and eight at least
 _BATCH_VALUES = 640
 _WIDE_SWING = 3  # times the mean variance
 _NO_SHORTCUT = np.empty((0, 0), np.float32)
@@ -137,9 +137,8 @@ class Lines:
         self._scratch = [(local.room(), self.floats()) for _ in range(local.sweep_threads())]
         row_bytes = 4 * (round_up(self.words, floors.WIDE) + floors.FACTS)
         self._kept_rows = _rows_to_keep(local, values, row_bytes, other_bytes)
-        self._piece_rows = _PIECE_BYTES * len(self._scratch) // row_bytes + 1
+        self._piece_rows = _PIECE_BYTES * max(len(self._scratch), 8) // row_bytes + 1
         self._kept: Codes | None = None
-        self._passing: Codes | None = None
 
     def doubts(self, centres: np.ndarray) -> float:
         """About how many centres a scan would leave to float64 for each row."""
@@ -163,10 +162,11 @@ class Lines:
             part = rows if kept == count_of(rows) else cut(rows, slice(kept))
             self._kept = self._kept or self._fill(part, self._allocate(kept))
             yield slice(kept), part, self._kept
+        passing = None
         for start in range(kept, count_of(rows), self._piece_rows):
-            self._passing = self._passing or self._allocate(self._piece_rows)
+            passing = passing or self._allocate(min(self._piece_rows, count_of(rows) - start))
             part = cut(rows, span := slice(start, start + self._piece_rows))
-            yield span, part, self._fill(part, self._passing)
+            yield span, part, self._fill(part, passing)
 
     def _allocate(self, count: int) -> Codes:
         words = aligned((count, round_up(self.words, floors.WIDE)), np.int32)

@@ -42,6 +42,7 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
         best, mood = appraise(sample, state["centres"], 1, 0), Mood(*state["mood"].tolist())
     else:
         best, mood = _first_breath(sample, grow(sample, centres, k, seed, journal))
+    del centres, state
     patience = _patience(sample.count, k) + _PATIENCE_ON_A_SAMPLE * (sample is not points)
     breaths = _breaths(sample, best, mood, seed, patience)
     for best, mood in breaths:
@@ -125,13 +126,12 @@ def _breaths(
         # With each failure, chance has more say in what is split and merged.
         whims = 1 + (chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures) ** 2
         if failures % 3 == 2:  # out before in, which lets a cluster split another way
-            fewer = merge(best.centres, best.masses, max(k - depth, 1), threads, whims[:k])
-            centres = grow(points, fewer, k, chance.key(seed, "regrow", breaths), SILENT).centres
+            centres = merge(best.centres, best.masses, max(k - depth, 1), threads, whims[:k])
+            centres = grow(points, centres, k, chance.key(seed, "regrow", breaths), SILENT).centres
         else:
             chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
-            centres, masses = _settle(
-                points, splits.apply(best.centres, chosen), _STEPS_AFTER_SPLIT, 4 * _SETTLED * best.inertia
-            )[:2]  # the rest of the step is large
+            centres, enough = splits.apply(best.centres, chosen), 4 * _SETTLED * best.inertia
+            centres, masses = _settle(points, centres, _STEPS_AFTER_SPLIT, enough)[:2]  # the rest is large
             centres = merge(centres, masses, k, threads, whims[k : k + len(centres)])
         trial = _challenge(points, centres, best) or best
         if trial.inertia < best.inertia * (1 - _PROGRESS):
@@ -142,6 +142,7 @@ def _breaths(
             failures += 1
             depth = min(k, 1 + failures % (4 if failures < 8 else 7))
         best, breaths = min(best, trial, key=lambda clustering: clustering.inertia), breaths + 1
+        del trial
         yield best, Mood(breaths, depth, failures)
 
 

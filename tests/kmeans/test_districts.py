@@ -77,10 +77,11 @@ def test_centres_of_other_crowds_are_ruled_out_even_if_balls_around_the_crowds_w
     weighted=st.booleans(),
     frame=st.sampled_from([("none", "euclidean"), ("zscore", "euclidean"), ("none", "cosine")]),
     spare=st.sampled_from([0, 0.3, 2]),
+    own_bytes=st.sampled_from([0, 2**30]),
     seed=st.integers(0, 1000),
 )
 def test_labels_and_totals_follow_centres_between_districts(
-    screen, dtype, features, k, weighted, frame, spare, seed
+    screen, dtype, features, k, weighted, frame, spare, own_bytes, seed
 ):
     random = np.random.default_rng(seed)
     values = (crowds(900, features, 3) * 4 + 60).clip(1, 127).astype(dtype)
@@ -90,9 +91,10 @@ def test_labels_and_totals_follow_centres_between_districts(
     centres = rows[random.integers(900, size=k)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(followers, "choose_screen", screen)
+        patch.setattr(followers, "_MOST_OWN_BYTES", own_bytes)
         patch.setattr(Contenders, "are_few", lambda _: True)
         patch.setattr(rounded, "_SPARE_BYTES", 0)
-        patch.setattr(rounded, "_PIECE_BYTES", 20_000)
+        patch.setattr(rounded, "_PIECE_BYTES", 5000)
         assignment = assign.Assignment(points.local, centres, points.ledger)
         for _ in range(4):
             totals = check_pass(assignment, points, rows, centres)
