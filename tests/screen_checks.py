@@ -6,7 +6,7 @@ from kmeans_oracles import ordered_squares
 from dkm.passes import assign, screens
 from dkm.passes.local import pad
 
-SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen]
+SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen, screens.LevelScreen]
 
 
 def brute_force(rows, centres):

@@ -5,9 +5,9 @@ import numpy as np
 from dkm.kernels.build import Doubles, Ints, Ints3, Longs, inline, kernel
 from dkm.kernels.changes import copy
 from dkm.kernels.claims import claims
-from dkm.kernels.grid import GridScratch, lanes_in_use, list_rivals, screen_tile
+from dkm.kernels.grid import GridScratch, list_rivals, screen_tile
 from dkm.kernels.grid_centres import Blur, GridCentres
-from dkm.kernels.lanes import Vector, cast, lowest_bit, prefetch, signed, store, total, unsigned
+from dkm.kernels.lanes import Vector, cast, first_bits, lowest_bit, prefetch, signed, store, total, unsigned
 from dkm.kernels.rows import STEP, Rows, nearest_of, read
 from dkm.kernels.scoring import Coming
 from dkm.kernels.snapping import TILE, Grid, snapped
@@ -58,7 +58,7 @@ def label_columns(
         for line in range(0, stop - start, TILE):
             tile = drafts[line // TILE]
             doubtful = screen_tile(tile, centres, blur, scratch, found[line:], nothing)[0]
-            doubtful &= lanes_in_use(stop - start - line)
+            doubtful &= first_bits(min(TILE, stop - start - line))
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1

@@ -28,6 +28,7 @@ from dkm.kernels.lanes import (
     bits,
     cast,
     dot,
+    first_bits,
     load,
     lowest_bit,
     maximum,
@@ -191,12 +192,6 @@ def _set_alarms(scores: Ints2, row_norms: Ints, blur: Blur, now: int, alarms: In
 
 
 @inline
-def lanes_in_use(rows_left: int) -> int:
-    """A bit for each row of a tile. A shift by all 64 would be undefined."""
-    return (2 << min(TILE, rows_left) - 1) - 1
-
-
-@inline
 def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentres, rivals: Ints) -> int:
     """List the centres that have a chance, and return their count."""
     limit, count, outside = scratch.limits[lane], unsigned(0), scratch.norms[lane] == EDGE
@@ -266,7 +261,7 @@ def label_on_grid(
                 scores = scratch.scores[: len(centres.exact)]
                 _set_alarms(scores, scratch.norms, blur, now, scratch.alarms[first - start :])
             # Rows that need their raw values wait on an agenda while memory delivers them.
-            doubtful &= lanes_in_use(stop - first)
+            doubtful &= first_bits(min(TILE, stop - first))
             while doubtful:
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1

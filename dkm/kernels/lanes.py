@@ -159,6 +159,40 @@ def lowest_bit(e: Emitter, value: Any) -> Any:
     return e.ir.cttz(value, cgutils.true_bit)
 
 
+@word(lambda value: types.int64)
+def count_bits(e: Emitter, value: Any) -> Any:
+    return e.ir.ctpop(value)
+
+
+@word(lambda count: types.int64)
+def first_bits(e: Emitter, count: Any) -> Any:
+    """From 1 to 64 of them set. A shift by all 64 would be undefined."""
+    return e.ir.lshr(count.type(-1), e.ir.sub(count.type(64), count))
+
+
+@word(lambda value: Lanes(types.uint8, 64))
+def set_bits(e: Emitter, value: Any) -> Any:
+    """Their positions, in the first lanes."""
+    kind, mask = e.llvm(e.result), e.ir.bitcast(value, ir.VectorType(ir.IntType(1), 64))
+    return e.call("llvm.experimental.vector.compress.v64i8", kind, kind(list(range(64))), mask, kind(None))
+
+
+@word(lambda a, b: a)
+def add_neighbours(e: Emitter, a: Any, b: Any) -> Any:
+    """The sum of each two integer lanes of a, and then of b."""
+    return e.ir.add(*(e.shuffle(a, b, range(i, 2 * a.type.count, 2)) for i in (0, 1)))
+
+
+def _on_bytes(name: str) -> Any:
+    def emit(e: Emitter, a: Any, b: Any) -> Any:
+        return e.call(f"llvm.{name}.v{e.result.count}i8", a.type, *_spread_all(e, (a, b), e.types))
+
+    return word(lambda a, b: a)(emit)
+
+
+raised, lowered = _on_bytes("uadd.sat"), _on_bytes("usub.sat")  # unsigned bytes, which stop at 255 and 0
+
+
 def _by_register(e: Emitter, instruction: str, *args: Any) -> Any:
     name, register = f"llvm.x86.avx512.{instruction}.{32 * NATIVE}", ir.VectorType(I32, NATIVE)
     parts = [

@@ -10,15 +10,17 @@ from dkm.passes.local import NO_LABELS, LocalPoints
 
 
 class Assignment:
-    """Labels that follow k moving centres."""
+    """Labels that follow k moving centres. A `lasting` one may expect many passes."""
 
-    def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
-        self._local, self._ledger, self._passes = local, ledger, 0
+    def __init__(
+        self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None, lasting: bool = False
+    ) -> None:
+        self._local, self._ledger, self._lasting, self._passes = local, ledger, lasting, 0
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # centres, and their totals
         self._follower: Divided | Undivided = (
-            Divided(local, local.rounded, len(centres), ledger)
+            Divided(local, local.rounded, len(centres), ledger, lasting)
             if isinstance(local.rounded, Districts)
-            else Undivided(local, centres, ledger)
+            else Undivided(local, centres, ledger, lasting)
         )
 
     @property
@@ -53,7 +55,7 @@ class Assignment:
         if isinstance(self._follower, Divided):
             if (contenders := self._follower.districts.contenders(centres)).are_few():
                 return self._follower.update(centres, contenders)
-            self._follower = Undivided(self._local, centres, self._ledger)
+            self._follower = Undivided(self._local, centres, self._ledger, self._lasting)
         return self._follower.update(centres)
 
     def _divide_if_it_pays(self, centres: np.ndarray) -> None:
@@ -63,7 +65,8 @@ class Assignment:
             return
         cycles, to_come = self._follower.screen.cycles(), 4 + 2 * passes if self._ledger else 1
         if districts := divide(local, centres, cycles, to_come):
-            local.rounded, self._follower = districts, Divided(local, districts, len(centres), self._ledger)
+            local.rounded = districts
+            self._follower = Divided(local, districts, len(centres), self._ledger, self._lasting)
 
 
 def nearest(local: LocalPoints, centres: np.ndarray) -> np.ndarray:

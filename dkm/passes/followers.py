@@ -50,13 +50,14 @@ class _SharedTotals:
 class Undivided:
     """A pass touches the totals only for rows that change cluster."""
 
-    def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None) -> None:
+    def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None, lasting: bool) -> None:
         k, self._shared = len(centres), _SharedTotals.if_large(local, len(centres), ledger)
         ledger = None if self._shared else ledger
         self._local, self._ledger, self._fresh = local, ledger or _NO_LEDGER, True
         # Zeroing them first would add a tenth to the labelling of short rows.
         self.labels = np.empty(local.rows, np.int32) if local.shard.resident else local.per_row(np.int32)
-        self.screen = choose_screen(local, centres, threads_for(local.threads, local.rows, local.features, k))
+        threads = threads_for(local.threads, local.rows, local.features, k)
+        self.screen = choose_screen(local, centres, lasting)(local, centres, threads)
         self._workers = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
 
     def update(self, centres: np.ndarray) -> np.ndarray:
@@ -89,14 +90,14 @@ class _District:
     """Its rows, labelled among the `members` of the centres."""
 
     def __init__(
-        self, rows: Selection, centres: np.ndarray, wanted: np.ndarray, ledger: Ledger | None
+        self, rows: Selection, centres: np.ndarray, wanted: np.ndarray, ledger: Ledger | None, lasting: bool
     ) -> None:
         self.rows, self.members, self._centres = (
             rows,
             np.flatnonzero(wanted).astype(np.int32),
             centres[wanted],
         )
-        self.follower = Undivided(rows, self._centres, ledger)
+        self.follower = Undivided(rows, self._centres, ledger, lasting)
         self.totals = self.follower.update(self._centres)
 
     def suits(self, needed: np.ndarray, wanted: np.ndarray) -> bool:
@@ -110,9 +111,11 @@ class _District:
 
 
 class Divided:
-    def __init__(self, local: LocalPoints, districts: Districts, k: int, ledger: Ledger | None) -> None:
+    def __init__(
+        self, local: LocalPoints, districts: Districts, k: int, ledger: Ledger | None, lasting: bool
+    ) -> None:
         self._local, self.districts, self._shared = local, districts, _SharedTotals.if_large(local, k, ledger)
-        self._ledger = None if self._shared else ledger
+        self._ledger, self._lasting = None if self._shared else ledger, lasting
         self._parts: dict[int, _District] = {}
 
     def update(self, centres: np.ndarray, contenders: Contenders) -> np.ndarray:
@@ -122,7 +125,8 @@ class Divided:
             if (part := self._parts.get(home)) and part.suits(contenders.now[home], contenders.soon[home]):
                 part.update(centres)
             else:
-                self._parts[home] = part = _District(rows, centres, contenders.soon[home], self._ledger)
+                part = _District(rows, centres, contenders.soon[home], self._ledger, self._lasting)
+                self._parts[home] = part
             if self._ledger:
                 totals[part.members] += part.totals
         vars(self).pop("labels", None)

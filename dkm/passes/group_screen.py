@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from dkm.kernels import bounds, floors, groups, team
+from dkm.kernels import floors, groups, team
+from dkm.kernels.bounds import label_by_groups
+from dkm.kernels.candidates import MOST_CANDIDATES, GroupScratch, Piece
 from dkm.kernels.groups import TILE
 from dkm.kernels.lanes import NATIVE
 from dkm.kernels.rows import STEP, Rows
@@ -18,18 +20,22 @@ _RUN_VALUES = 400_000  # the rounded rows of a run stay in the second cache whil
 
 class GroupScreen:
     def __init__(self, local: LocalPoints, centres: np.ndarray, threads: int) -> None:
-        k, self._local, self._centres = len(centres), local, centres
-        self._wasted = 0.0
-        most_groups = max(STEP, local.features // 8 // STEP * STEP)
-        self._size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
-        room = round_up(-(-k // self._size), STEP)
-        order = np.arange(k) if local.labels_once else _group(centres - centres[0], self._size)
-        self._members = order.astype(np.int32)
-        self._upper, self._lower = local.per_row(np.float32), local.per_row(np.float32, room)
+        self._local, self._centres, self._upper = local, centres, local.per_row(np.float32)
+        self._size, self._members, self._lower, self._levels = self._lay_out()
+        self._wasted = self._per_unit = 0.0
         self._lines: Lines | None = None
         self._groups: groups.Groups
-        run = int(np.clip(min(_RUN_VALUES // local.features, local.rows // (4 * threads)), 8 * TILE, 2048))
-        self.scratch = [_group_scratch(local, self._size, run) for _ in range(threads)]
+        run = min(_RUN_VALUES // (local.features + self._levels.shape[1]), local.rows // (4 * threads), 2048)
+        self.scratch = [_group_scratch(local, self._size, max(run, 8 * TILE)) for _ in range(threads)]
+
+    def _lay_out(self) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+        """The size of a group, the centre of each slot, and room for a `Piece`'s lower bounds and levels."""
+        local, centres = self._local, self._centres
+        k, most_groups = len(centres), max(STEP, local.features // 8 // STEP * STEP)
+        size = max(_GROUP_SIZE, round_up(-(-k // most_groups), PANEL))
+        order = np.arange(k) if local.labels_once else _group(centres - centres[0], size)
+        lower = local.per_row(np.float32, round_up(-(-k // size), STEP))
+        return size, order.astype(np.int32), lower, np.empty((local.rows, 0), np.uint8)
 
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._before, self._centres, self._fresh, self._aimed = self._centres, centres, fresh, False
@@ -41,29 +47,33 @@ class GroupScreen:
             self._prepare(rows)
         assert self._lines
         for part, piece, codes in self._lines.pieces(rows):
-            kept = bounds.Piece(*codes, labels[part], self._upper[span][part], self._lower[span][part])
-            team.run(bounds.label_by_groups, (piece, self._groups, kept, self._fresh, ledger), workers)
+            upper, lower, levels = (each[span][part] for each in (self._upper, self._lower, self._levels))
+            kept = Piece(*codes, labels[part], upper, lower, levels, self._per_unit)
+            self._label(piece, kept, ledger, workers)
+
+    def _label(self, rows: Rows, piece: Piece, ledger: Ledger, workers: list[tuple]) -> None:
+        team.run(label_by_groups, (rows, self._groups, piece, self._fresh, ledger), workers)
 
     def cycles(self) -> float:
-        """About what the next pass will take. The first has no bounds, but later ones skip most groups."""
-        (scanned, measured), width = self._work(), self._local.width
-        per_centre = width / (128 if self._lines and self._lines.has_bytes else 64) + 0.5
-        every_group = self._local.rows * len(self._members) / self._size
-        scanned = min(scanned or np.inf, every_group if self._local.labels_once else every_group / 3)
-        scans = scanned * (self._size * per_centre + width / 4)
-        return scans + measured * (width / 2 + 60) + self._local.rows * width / 4
+        """About what the next pass will take. The first has no bounds, but later ones skip most centres."""
+        (scored, measured, alone), width = self._work(), self._local.width
+        in_bytes = self._lines and self._lines.has_bytes
+        per_centre = width / (128 if in_bytes else 64) + 0.5 + width / 4 / self._size
+        everything = self._local.rows * len(self._members)
+        scored = min(scored + 3 * alone or np.inf, everything if self._local.labels_once else everything / 3)
+        return scored * per_centre + measured * (width / 2 + 60) + self._local.rows * width / 4
 
     def _work(self) -> np.ndarray:
-        """Of the last pass: the groups scanned, and the centres measured."""
+        """Of the last pass: see GroupScratch."""
         return np.sum([scratch.work for scratch in self.scratch], axis=0)
 
     def _prepare(self, rows: Rows) -> None:
         """At the start of a pass."""
-        local, lines, (scanned, measured) = self._local, self._local.rounded, self._work()
-        self._wasted = max(0, self._wasted + _waste(local, scanned * self._size, measured))
+        local, lines, (scored, measured, alone) = self._local, self._local.rounded, self._work()
+        self._wasted = max(0, self._wasted + _waste(local, scored + 2 * alone, measured))
         for scratch in self.scratch:
             scratch.work[:] = 0
-        other_bytes = 4 + 4 * self._lower.shape[1]
+        other_bytes = 4 + 4 * self._lower.shape[1] + self._levels.shape[1]
         if not isinstance(lines, Lines):
             local.rounded = lines = first_lines(local, values_of(rows), self._centres, other_bytes)
         if lines.has_bytes and self._wasted > 2 * local.rows * local.width:
@@ -90,7 +100,7 @@ class GroupScreen:
             np.zeros(slots, np.int32),
             facts,
             np.zeros(k, np.float32),
-            np.zeros(self._lower.shape[1], np.float32),
+            np.zeros(round_up(-(-k // self._size), STEP), np.float32),
         )
 
 
@@ -107,9 +117,9 @@ def first_lines(local: LocalPoints, values: np.ndarray, centres: np.ndarray, oth
     return lines
 
 
-def _group_scratch(local: LocalPoints, size: int, run: int) -> bounds.GroupScratch:
+def _group_scratch(local: LocalPoints, size: int, run: int) -> GroupScratch:
     facts, tile_facts = aligned((run, NATIVE), np.float32), aligned((NATIVE, TILE), np.float32)
-    return bounds.GroupScratch(
+    return GroupScratch(
         local.room(),
         facts,
         facts.view(np.int32),
@@ -121,9 +131,9 @@ def _group_scratch(local: LocalPoints, size: int, run: int) -> bounds.GroupScrat
         np.zeros(run + TILE, np.int32),
         np.zeros(run, np.int32),
         np.zeros(run, np.int32),
-        np.zeros((run, bounds.MOST_CANDIDATES), np.int32),
-        np.zeros((run, bounds.MOST_CANDIDATES), np.float32),
-        aligned(2, np.int64),
+        np.zeros((run, MOST_CANDIDATES), np.int32),
+        np.zeros((run, MOST_CANDIDATES), np.float32),
+        aligned(3, np.int64),
     )
 
 

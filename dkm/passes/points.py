@@ -170,7 +170,8 @@ class Points:
         shard = ArrayShard(values, None if weight_range == (1, 1) and weights.all() else weights)
         local = LocalPoints(shard, frame.anchor, frame.scale, self.local.angular, self.local.threads)
         if self.local.shard.resident:
-            local.spare_bytes = min(local.spare_bytes, self.local.spare_bytes - values.nbytes)
+            rounded = 2 * self.local.rows * self.local.features if self.local.rounded else 0
+            local.spare_bytes = min(2 * values.nbytes, self.local.spare_bytes - rounded - values.nbytes)
         first = sum(counts[: self.comm.rank])
         return replace(self, local=local, first=first, count=sum(counts), weight_range=weight_range)
 

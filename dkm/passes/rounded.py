@@ -23,13 +23,16 @@ _NO_SHORTCUT = np.empty((0, 0), np.float32)
 Codes = tuple[np.ndarray, np.ndarray]
 
 
-def _rows_to_keep(local: LocalPoints, values: np.ndarray, row_bytes: int, other_bytes: int) -> int:
-    """As many as fit the spare room and 4 bytes a row, less the screen's other bytes a row."""
+def room_per_row(local: LocalPoints) -> float:
+    """The bytes that a screen may keep for each row of a resident shard: the spare ones, and 4 more."""
+    room = (local.spare_bytes + _SPARE_BYTES) / local.shard.rows + 4
+    return room - 16 * isinstance(local, Selection)  # a row's district, its number, and its label there
+
+
+def _rows_to_keep(local: LocalPoints, row_bytes: int, other_bytes: int) -> int:
     if not local.shard.resident or local.labels_once:
         return 0
-    room = (local.spare_bytes + _SPARE_BYTES) / len(values) + 4 - other_bytes
-    room -= 16 * isinstance(local, Selection)  # a row's district, its number, and its label there
-    return int(local.rows * min(max(room, 0) / row_bytes, 1))
+    return int(local.rows * min(max(room_per_row(local) - other_bytes, 0) / row_bytes, 1))
 
 
 def may_sleep(local: LocalPoints) -> bool:
@@ -82,7 +85,7 @@ class Tiled:
             "scale": scale,
         }
         self.grid, words = snapping.Grid(_batch(local), origin, steps, shortcut), -(-local.features // 2)
-        count = -(-_rows_to_keep(local, values, 4 * words, 4 * may_sleep(local)) // TILE)
+        count = -(-_rows_to_keep(local, 4 * words, 4 * may_sleep(local)) // TILE)
         tiles = aligned((count, words, TILE), np.int32)
         as_bytes = tiles.view(np.uint8).reshape(count * TILE, 4 * words)
         as_bytes.flags.writeable = False
@@ -135,8 +138,8 @@ class Lines:
         units = 2.0**20 / max(distances[len(distances) // 2] or distances[-1] or 1, 1e-140)
         self.coding = floors.Coding(origin, units, places, round_up(shorts * floors.WIDE // 2, floors.WIDE))
         self._scratch = [(local.room(), self.floats()) for _ in range(local.sweep_threads())]
-        row_bytes = 4 * (round_up(self.words, floors.WIDE) + floors.FACTS)
-        self._kept_rows = _rows_to_keep(local, values, row_bytes, other_bytes)
+        self.row_bytes = row_bytes = 4 * (round_up(self.words, floors.WIDE) + floors.FACTS)
+        self._kept_rows = _rows_to_keep(local, row_bytes, other_bytes)
         self._piece_rows = _PIECE_BYTES * max(len(self._scratch), 8) // row_bytes + 1
         self._kept: Codes | None = None
 

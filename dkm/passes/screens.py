@@ -9,6 +9,7 @@ from dkm.kernels.team import aligned
 from dkm.kernels.totals import Ledger
 from dkm.passes.grid_screen import MOST_ON_GRID, GridScreen
 from dkm.passes.group_screen import GroupScreen, first_lines
+from dkm.passes.level_screen import LevelScreen, levels_suit
 from dkm.passes.local import LocalPoints, Selection, values_of
 from dkm.passes.rounded import Lines
 
@@ -31,7 +32,10 @@ class NoScreen:
         team.run(direct.label_directly, shared, workers)
 
 
-def screen_for(rows: int, features: int, k: int, once: bool) -> type[NoScreen | GridScreen | GroupScreen]:
+Screen = type[NoScreen | GridScreen | GroupScreen]
+
+
+def screen_for(rows: int, features: int, k: int, once: bool) -> Screen:
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
     if rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or rows <= 16:
         return NoScreen  # setting one up would take longer than it saves
@@ -70,15 +74,14 @@ def _grid_is_quicker(local: LocalPoints, centres: np.ndarray, once: bool) -> boo
     return len(centres) <= (128 if HAS_BYTE_DOT else 32) and _is_noise(local, centres)
 
 
-def choose_screen(
-    local: LocalPoints, centres: np.ndarray, threads: int
-) -> NoScreen | GridScreen | GroupScreen:
+def choose_screen(local: LocalPoints, centres: np.ndarray, lasting: bool) -> Screen:
+    """Levels take longer to set up than groups, so they are for a `lasting` run."""
     once = local.labels_once
     if once and _planes_pay(local, len(centres)):
-        return NoScreen(local, centres, threads)
+        return NoScreen
     screen = screen_for(local.rows, local.features, len(centres), once)
     if screen is GridScreen and isinstance(local.rounded, Lines):
         screen = GroupScreen
     elif screen is GroupScreen and _grid_is_quicker(local, centres, once):
         screen = GridScreen
-    return screen(local, centres, threads)
+    return LevelScreen if screen is GroupScreen and lasting and levels_suit(local, len(centres)) else screen

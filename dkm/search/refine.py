@@ -23,8 +23,10 @@ def iterate(points: Points, centres: np.ndarray, refill: bool = True, momentum: 
     """Steps without end. With `refill`, an empty cluster takes the row that lies farthest from its centre.
 
     With `momentum` the centres overshoot the means by that share of their last move, to cross plateaus.
+    That is for the search's short runs.
     """
-    assignment, before, beyond = Assignment(points.local, centres, points.ledger), centres, 0.0
+    assignment = Assignment(points.local, centres, points.ledger, lasting=not momentum)
+    before, beyond = centres, 0.0
     while True:
         totals = assignment.update(centres)
         means, masses = points.means(totals, centres)

@@ -90,7 +90,7 @@ def test_labels_and_totals_follow_centres_between_districts(
     divide(points.local, rows[:4], np.quantile(squares(rows, rows[:4]).min(axis=1), 0.9))
     centres = rows[random.integers(900, size=k)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screen)
+        patch.setattr(followers, "choose_screen", lambda *_: screen)
         patch.setattr(followers, "_MOST_OWN_BYTES", own_bytes)
         patch.setattr(Contenders, "are_few", lambda _: True)
         patch.setattr(rounded, "_SPARE_BYTES", 0)

@@ -17,6 +17,7 @@ for count, features, k, options in [
     (2000, 5, 4, {"algorithm": "genlin"}),
     (30_001, 5, 6, {}),
     (9001, 101, 2, {}),
+    (4000, 200, 150, {"init": "random"}),
 ]:
     random = np.random.default_rng(0)
     rows = (random.integers(-999, 999, (count, features)) / random.integers(1, 9, (count, 1))).astype("f4")
@@ -38,6 +39,6 @@ def test_every_build_gives_the_same_bits(dkm):
     started = [dkm.start(program=("-c", SCRIPT), env=build) for build in [{}, *BUILDS]]
     native, *others = (dkm.finish(process, timeout=500).stdout.splitlines() for process in started)
     assert others[0][0] == "8 False"
-    assert len(native) == 7
+    assert len(native) == 8
     for other in others:
         assert other[1:] == native[1:]

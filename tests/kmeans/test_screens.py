@@ -41,7 +41,7 @@ def test_labels_and_totals_follow_moving_centres(screen, kind, count, features, 
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
     rows, centres = points.normalization.apply(rows), points.to_working(rows[random.integers(count, size=k)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screen)
+        patch.setattr(followers, "choose_screen", lambda *_: screen)
         assignment = assign.Assignment(points.local, centres, points.ledger)
     for _ in range(5):
         totals = check_pass(assignment, points, rows, centres)
@@ -69,7 +69,7 @@ def test_float32_rows_get_the_labels_of_their_float64_points(kind, offset, unit,
         [1, 1, 1 + 1e-7, 1 - 1e-5, 3], (k, 1)
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screens.GridScreen)
+        patch.setattr(followers, "choose_screen", lambda *_: screens.GridScreen)
         labels = assign.nearest(LocalPoints(ArrayShard(rows), anchor, scale, False, 1), pad(centres))
     np.testing.assert_array_equal(labels, brute_force(points, pad(centres)))
 
@@ -88,7 +88,7 @@ def test_rows_on_the_borders_between_huddled_centres(features, k, spread, offset
     rows = on_borders(rows, centres, random.normal(0, 1e-4, 600))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screens.GridScreen)
+        patch.setattr(followers, "choose_screen", lambda *_: screens.GridScreen)
         np.testing.assert_array_equal(assign.nearest(local, pad(centres)), brute_force(rows, pad(centres)))
 
 
@@ -115,7 +115,7 @@ def test_sifting_rows_on_the_borders_within_several_huddles(features, k, apart, 
     centres = pad(np.vstack([centres, stray * rows[0]]))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screens.GridScreen)
+        patch.setattr(followers, "choose_screen", lambda *_: screens.GridScreen)
         assignment = assign.Assignment(local, centres, None)
     assignment.update(pad(centres[[0] * len(centres)]))  # its margins must not outlast it
     assignment.update(centres)
@@ -138,13 +138,13 @@ def test_centres_at_every_distance_from_the_middle_get_steps_of_their_own(featur
     rows = on_borders(rows, centres, random.normal(size=600) * 10 ** random.uniform(-6, -2, 600))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screens.GridScreen)
+        patch.setattr(followers, "choose_screen", lambda *_: screens.GridScreen)
         np.testing.assert_array_equal(assign.nearest(local, pad(centres)), brute_force(rows, pad(centres)))
 
 
 @pytest.mark.parametrize(("apart", "leaders"), [(0.5, 41), (30, 1 + 3), (300, 1 + 3)])
 def test_only_the_leaders_of_narrow_huddles_are_rounded(apart, leaders, monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screens.GridScreen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screens.GridScreen)
     rows = mixture(2050, 200, 3, apart=apart)
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 2)
     centres, keys = pad(rows[::50]), np.empty(len(rows), np.int32)
@@ -174,14 +174,14 @@ def test_rows_on_the_plane_between_two_centres(features, offset, aside, unit, th
     centres = pad(unit * (np.array([a, b]) if third is None else np.insert([a, b], third, c, axis=0)))
     local = LocalPoints(ArrayShard(rows), np.zeros(features), np.ones(features), False, 2)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screens.NoScreen)
+        patch.setattr(followers, "choose_screen", lambda *_: screens.NoScreen)
         np.testing.assert_array_equal(assign.nearest(local, centres), brute_force(rows, centres))
 
 
 @pytest.mark.parametrize("features", [1, 11, 20, 21, 81, 160, 161, 321, 700])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_rows_are_rounded_in_batches_of_any_length(features, dtype, monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screens.GridScreen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screens.GridScreen)
     rows = mixture(64 * 5 + 37, features, 3, apart=0.1).astype(dtype)
     rows[[0, 63, 200, -1]] *= 1000  # beyond the grid, and beside rows within it
     check_some_steps(Points.of(ArrayShard(rows, spare=2), Comm(), "none", "euclidean", 1), rows, rows[1:4])
@@ -210,7 +210,7 @@ def test_columns_get_the_labels_of_their_rows(kind, dtype, count, features, k, s
 @pytest.mark.parametrize("screen", SCREENS)
 @pytest.mark.parametrize("dtype", ROW_TYPES)
 def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screen)
     monkeypatch.setattr(rounded, "_PIECE_BYTES", 20_000)
     monkeypatch.setattr(rounded, "_SPARE_BYTES", 150_000)
     rows = (mixture(12_001, 35, 9) * 5 + (60 if dtype.kind == "u" else 0)).clip(-120, 120).astype(dtype)
@@ -220,7 +220,7 @@ def test_every_type_on_two_threads_with_only_some_rows_kept(screen, dtype, monke
 
 @pytest.mark.parametrize("screen", SCREENS)
 def test_blocks_that_lie_alike_and_apart(screen, monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screen)
     rows = mixture(4000, 6, 4).astype(np.float32)
     rows[1000:1500] += 1000
     rows[2500:3000] /= 1000
@@ -237,7 +237,7 @@ def test_threads_put_any_layout_in_rows(dtype):
 
 
 def test_bytes_give_way_to_int16_where_they_are_too_coarse(monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screens.GroupScreen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screens.GroupScreen)
     rows = mixture(1000, 128, 5, apart=200)  # too few to foresee it by a sample
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
     check_some_steps(points, rows, rows[::20])
@@ -253,7 +253,7 @@ def test_streamed_rows_leave_the_groups_for_the_grid_where_centres_crowd(cluster
 
 
 def test_bytes_that_would_be_too_coarse_are_not_tried(monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screens.GroupScreen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screens.GroupScreen)
     rows = mixture(4096, 128, 3, apart=20)
     points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 1)
     assign.nearest(points.local, pad(rows[:60]))
@@ -273,13 +273,13 @@ def test_bytes_that_would_be_too_coarse_are_not_tried(monkeypatch):
 def test_the_grid_takes_over_where_bounds_or_bytes_would_not_help(spare, k, clusters, apart, screen):
     rows = np.random.default_rng(0).permutation(mixture(8000, 512, clusters, apart=apart))
     local = LocalPoints(ArrayShard(rows, spare=spare), np.zeros(512), np.ones(512), False, 1)
-    assert type(screens.choose_screen(local, pad(rows[-k:]), 1)) is screen
+    assert screens.choose_screen(local, pad(rows[-k:]), False) is screen
 
 
 @pytest.mark.parametrize("screen", SCREENS)
 @pytest.mark.parametrize("k", [1, 2, 3, 21, 50, 203])
 def test_only_rows_that_are_not_finite_get_no_label(screen, k, monkeypatch):
-    monkeypatch.setattr(followers, "choose_screen", screen)
+    monkeypatch.setattr(followers, "choose_screen", lambda *_: screen)
     rows = mixture(300, 20, 4)
     centres, expected = pad(rows[:k]), brute_force(rows, pad(rows[:k]))
     rows[7] *= 1e30

@@ -20,7 +20,7 @@ def awake_on_the_way(rows, way):
     points, counts = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 2), []
     rows, way = points.normalization.apply(rows), [points.to_working(centres) for centres in way]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", GridScreen)
+        patch.setattr(followers, "choose_screen", lambda *_: GridScreen)
         patch.setattr(GridScreen, "_most_awake", lambda *_: 1)
         assignment = assign.Assignment(points.local, way[0], points.ledger)
         for centres in way:

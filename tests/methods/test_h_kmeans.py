@@ -81,7 +81,7 @@ def test_outliers_and_central_rows_are_those_of_brute_force(screen, kind, count,
     points = Points.of(InBlocks(rows, block_rows=4000), Comm(), "none", "euclidean", 2)
     rows, centres = points.normalization.apply(rows), points.to_working(rows[random.integers(count, size=k)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(followers, "choose_screen", screen)
+        patch.setattr(followers, "choose_screen", lambda *_: screen)
         assignment, trimming = assign.Assignment(points.local, centres, points.ledger), Trimming(points, 0.1)
     central = np.full(k, -1)
     for _ in range(4):
