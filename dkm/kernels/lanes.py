@@ -20,6 +20,7 @@ from dkm.kernels.emit import I32, Emitter, Lanes, attach, is_float, word
 
 NATIVE = 16 if "avx512bw" in FEATURES else 8  # 32-bit lanes in a register
 HAS_BYTE_DOT = "avx512vnni" in FEATURES if NATIVE == 16 else "avxvnni" in FEATURES
+HAS_COMPRESS = "avx512vbmi2" in FEATURES
 
 Vector = Any  # a Lanes value, in annotations
 # numba compiles a step again for each literal and type of integer, and tests a signed index for wrapping.
@@ -172,7 +173,7 @@ def first_bits(e: Emitter, count: Any) -> Any:
 
 @word(lambda value: Lanes(types.uint8, 64))
 def set_bits(e: Emitter, value: Any) -> Any:
-    """Their positions, in the first lanes."""
+    """Their positions, in the first lanes. It is slow without HAS_COMPRESS."""
     kind, mask = e.llvm(e.result), e.ir.bitcast(value, ir.VectorType(ir.IntType(1), 64))
     return e.call("llvm.experimental.vector.compress.v64i8", kind, kind(list(range(64))), mask, kind(None))
 

@@ -47,7 +47,7 @@ from dkm.kernels.lanes import (
     unsigned,
     where,
 )
-from dkm.kernels.pairs import GROUP, Pairs, find_floors, levels_of, list_pairs, multiply, set_levels
+from dkm.kernels.pairs import BASE, GROUP, Pairs, find_floors, levels_of, list_pairs, multiply, set_levels
 from dkm.kernels.rows import Rows
 from dkm.kernels.tiles import gather_tile
 from dkm.kernels.totals import Ledger
@@ -73,11 +73,12 @@ class LevelScratch(NamedTuple):
 
 
 @apart
-def _age(run: Piece, falls: Bytes, due: Longs2) -> None:
+def _age(run: Piece, falls: Bytes, facts: Floats2, due: Longs2) -> None:
     """Move each row's base to its upper bound, and allow for the centres' drift."""
     for line in range(unsigned(len(run.labels))):
         base = -floor(-run.upper[line] * np.float32(run.per_unit) * UP)
-        nearer, run.lower[line, 0] = run.lower[line, 0] - base, base
+        nearer = run.lower[line, 0] - base
+        run.lower[line, 0] = facts[line, BASE] = base
         rise = int(min(nearer, np.float32(TOP)) if nearer > -TOP else np.float32(-TOP))  # NaN too
         up, down = np.uint8(max(rise, 0)), np.uint8(max(-rise, 0))
         for group in range(unsigned(len(due))):
@@ -181,12 +182,12 @@ def label_by_levels(
             run.upper[line] = (run.upper[line] + groups.drifts[run.labels[line]]) * UP
         enter(groups, run, fresh, count, scratch)
         if not fresh:
-            _age(run, levels.falls, own.due)
+            _age(run, levels.falls, scratch.facts, own.due)
         words, laid_out = levels.words[first:last], truth(False)
         for group in range(len(own.due)):
             slot = group * GROUP
             real = first_bits(min(GROUP, len(groups.members) - slot))
-            due = 0 if fresh else list_pairs(own.due[group, :count], real, slot, run.lower, own.pairs)
+            due = 0 if fresh else list_pairs(own.due[group, :count], real, slot, own.pairs)
             if fresh or due > levels.most_due * count * count_bits(real):
                 _score_tiles(rows, first, groups, group, run, words, fresh, laid_out, scratch, own)
                 laid_out = truth(True)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import Bytes, Bytes2, Floats, Floats2, Ints, Ints2, Longs, apart, inline
-from dkm.kernels.candidates import TOP
+from dkm.kernels.build import Bytes, Bytes2, Floats, Ints, Ints2, Longs, apart, inline
+from dkm.kernels.candidates import CEILING, TOP
 from dkm.kernels.floors import ERROR, FACTS, LENGTH, SQUARE, UNIT, WIDE, floor_under
 from dkm.kernels.groups import DOWN
 from dkm.kernels.lanes import (
+    HAS_COMPRESS,
     NATIVE,
     Vector,
     add_neighbours,
@@ -24,7 +25,6 @@ from dkm.kernels.lanes import (
     lowest_bit,
     maximum,
     minimum,
-    on_stack,
     reinterpret,
     set_bits,
     signed,
@@ -38,6 +38,10 @@ from dkm.kernels.lanes import (
 
 GROUP = 64  # centres, whose levels fill a cache line
 START = FACTS  # one more fact of a centre
+BASE = CEILING + 1  # one more fact of a row
+_SET_BITS = np.array(
+    [([i for i in range(8) if byte >> i & 1] + [0] * 8)[:8] for byte in range(256)], np.uint8
+)
 
 
 class Pairs(NamedTuple):
@@ -60,22 +64,34 @@ def levels_of(floors: Vector, bases: Vector, per_unit: float) -> Vector:
     return cast(minimum(maximum(height, 0), TOP), np.int32)
 
 
+@inline
+def _list_bits(due: int, places: Bytes, end: int) -> None:
+    """A loop over the bits that are set would be mispredicted."""
+    if HAS_COMPRESS:
+        store(places, end, set_bits(due))
+        return
+    for first in range(0, GROUP, 8):
+        byte = due >> first & 255
+        store(places, end, load(_SET_BITS, (byte, 0), 8) + first)
+        end += unsigned(count_bits(byte))
+
+
 @apart
-def list_pairs(due: Longs, real: int, first_slot: int, bases: Floats2, pairs: Pairs) -> int:
+def list_pairs(due: Longs, real: int, first_slot: int, pairs: Pairs) -> int:
     """From the bits of each line that are also `real`. Returns their count."""
-    end, places = unsigned(0), on_stack(np.uint8, GROUP)
+    end, places = unsigned(0), pairs.levels
     for line in range(unsigned(len(due))):
-        store(places, 0, set_bits(due[line] & real))
-        count, at = unsigned(count_bits(due[line] & real)), unsigned(0)
-        while True:  # nearly always once, where a loop over the bits would be mispredicted
-            store(pairs.lines, end + at, splat(np.int32(line), WIDE))
-            store(pairs.bases, end + at, splat(bases[line, 0], WIDE))
-            store(pairs.slots, end + at, cast(load(places, at, WIDE), np.int32) + first_slot)
+        _list_bits(due[line] & real, places, end)
+        at, end = end, end + unsigned(count_bits(due[line] & real))
+        while True:  # nearly always once
+            store(pairs.lines, at, splat(np.int32(line), WIDE))
             at += unsigned(WIDE)
-            if at >= count:
+            if at >= end:
                 break
-        end += count
     store(pairs.lines, end, splat(np.int32(0), WIDE))
+    store(places, end, splat(np.uint8(0), WIDE))
+    for i in range(0, signed(end), WIDE):
+        store(pairs.slots, i, cast(load(places, i, WIDE), np.int32) + first_slot)
     return signed(end)
 
 
@@ -134,7 +150,7 @@ def find_floors(of_rows: Ints2, of_centres: Ints2, pairs: Pairs, count: int) -> 
     x, c, sums = pairs.row_facts, pairs.centre_facts, pairs.sums
     for i in range(0, count, WIDE):
         for lane in range(0, WIDE, NATIVE):
-            transpose(of_rows, pairs.lines, i + lane, 0, x[:FACTS], lane)
+            transpose(of_rows, pairs.lines, i + lane, 0, x[: BASE + 1], lane)
             transpose(of_centres, pairs.slots, i + lane, 0, c[: START + 1], lane)
         products = load(c, (START, 0), WIDE) + _in_fours(
             load(sums, 4 * i, WIDE),
@@ -142,6 +158,7 @@ def find_floors(of_rows: Ints2, of_centres: Ints2, pairs: Pairs, count: int) -> 
             load(sums, 4 * i + 2 * WIDE, WIDE),
             load(sums, 4 * i + 3 * WIDE, WIDE),
         )
+        store(pairs.bases, i, load(x, (BASE, 0), WIDE))
         store(pairs.floors, i, floor_under(cast(products, np.float32), _facts(x), _facts(c)))
 
 
