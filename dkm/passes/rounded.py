@@ -63,7 +63,11 @@ def _radius(distances: np.ndarray, features: int) -> float:
         return radii[-1]
     # The share of rows in doubt grows with features and radius. A row outside costs as much as four of them.
     costs = (features / 8000) * (radii / usual) - np.arange(len(radii)) * (4 / len(distances))
-    return radii[np.where(radii < 40 * usual, costs, np.inf).argmin()]
+    radius = radii[np.where(radii < 40 * usual, costs, np.inf).argmin()]
+    farthest = distances[distances < 40 * usual][-1]
+    has_tail = farthest - usual > 2 * (usual - distances[len(distances) // 2])
+    # A tail reaches past the sample. Its long rows would meet every centre, but sifting clears up doubt.
+    return 4 * radius if has_tail and features >= 256 else radius
 
 
 class Tiled:
