@@ -51,6 +51,15 @@ def far_off(rows, features, share):
     return values
 
 
+def towns(rows, features):
+    """300 clusters whose sizes follow Zipf's law, and whose widths differ a hundredfold."""
+    random = np.random.default_rng(0)
+    homes, widths = random.zipf(1.4, rows) % 300, 10 ** random.uniform(-2, 0, (300, 1))
+    return 30 * random.normal(size=(300, features))[homes] + widths[homes] * random.normal(
+        size=(rows, features)
+    )
+
+
 def blobs(rows, features, k):
     return datasets.make_blobs(rows, features, centers=k, random_state=0)[0]
 
@@ -140,12 +149,15 @@ SHAPES = [
     Workload("Student t, 2 degrees", 50, lambda: student(1_000_000, 10, 2)),
     Workload("Student t, 3 degrees", 13, lambda: student(32_000, 1535, 3).astype(np.float32)),
     Workload("Student t, 3 degrees", 64, lambda: student(60_000, 768, 3).astype(np.float32)),
+    Workload("Student t, 2 degrees", 342, lambda: student(40_000, 947, 2).astype(np.float32)),
     Workload("Gaussian noise", 40, lambda: far_off(150_000, 256, 0)),
     Workload("five blobs", 400, lambda: blobs(60_000, 768, 5).astype(np.float32)),
     Workload("five blobs", 64, lambda: blobs(50_000, 768, 5).astype(np.float32)),
     Workload("two blobs", 6, lambda: blobs(100_000, 344, 2).astype(np.float32)),
     Workload("two blobs", 2, lambda: blobs(1_500_000, 89, 2).astype(np.float32)),
     Workload("six specks", 20, lambda: mixture(50_000, 768, 6, np.float64, apart=300, decay=0)),
+    Workload("towns", 500, lambda: towns(1_000_000, 2)),
+    Workload("towns", 400, lambda: towns(150_000, 37)),
     Workload("noise, 3% of it far off", 20, lambda: far_off(66_000, 640, 0.03)),
     Workload("log-normal", 200, lambda: lognormal(200_000, 64, 2)),
     Workload("integers", 32, lambda: (mixture(1_000_000, 20, 32) * 100).astype(np.int64)),

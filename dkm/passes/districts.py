@@ -16,6 +16,7 @@ from dkm.passes.local import LocalPoints, Selection, distances_between, pad
 
 _SAMPLE, _FEWEST, _MOST_STRAYS = 256, 4, 24  # rows: in all, around a hub, and around none
 _WIDTH = 1.2  # of a crowd, in usual distances between the sample's neighbours
+_GAP = 3  # times as far as the farthest member, the nearest other point ends a crowd of any width
 _CYCLES_A_DISTRICT = 300_000  # that each thread waits for the interpreter on a pass
 _SCRATCH_BYTES = 1 << 20  # of a district's screen, for each thread
 
@@ -77,7 +78,8 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
     def pays(hubs: int, contenders: float) -> bool:
         divided = scan_cycles(local.rows, local.features, contenders)
         divided += hubs * (_CYCLES_A_DISTRICT + centres.size / 3) * local.threads
-        making = local.rows * (local.width + 32) * (hubs / 3 + (3 if local.rounded else 1))
+        rounding = 3 if local.rounded and not local.labels_once else 1
+        making = local.rows * (local.width + 32) * (hubs / 3 + rounding)
         return (cycles - 1.5 * divided) * passes > making
 
     if cycles * passes < 150_000 * (local.width + 300):  # a look would add over a tenth
@@ -99,22 +101,32 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
     return districts if districts.contenders(centres).are_few() else None
 
 
+def _crowd_around_first(points: np.ndarray, width: float, largest: int) -> np.ndarray:
+    """Which points belong to it: those before a wide gap, or else within the usual `width`."""
+    distances = distances_between(points, points[:1], 1)[:, 0]
+    rising = np.sort(distances)[_FEWEST - 1 : largest]
+    if len(gaps := np.flatnonzero(rising[1:] > _GAP * rising[:-1])):
+        return distances <= rising[gaps[0]]
+    near = distances <= width
+    return near | (distances_between(points, points[near].mean(axis=0, keepdims=True), 1)[:, 0] <= width)
+
+
 def find_hubs(points: np.ndarray, most: int = MOST_HUBS) -> Hubs | None:
-    """The mean of each crowd. None if they are too many, or only one."""
+    """The mean of up to `most` crowds. None if there is only one, or they leave out most points."""
     if not (np.abs(points) < 1e140).all():
         return None
     width = _WIDTH * np.median(distances_between(points[:9], points[9:], 1).min(axis=1))
-    means, limits, strays, count = [], [], 0, len(points)
-    while len(points):
-        near = distances_between(points, points[:1], 1)[:, 0] <= width
-        near |= distances_between(points, points[near].mean(axis=0, keepdims=True), 1)[:, 0] <= width
+    means: list[np.ndarray] = []
+    limits, strays, count = [], 0, len(points)
+    while len(points) and len(means) < most and strays <= _MOST_STRAYS:
+        near = _crowd_around_first(points, width, count * 7 // 8)
         crowd, points = points[near], points[~near]
         if len(crowd) < _FEWEST:
             strays += len(crowd)
         else:
             means.append(crowd.mean(axis=0))
             limits.append(2 * np.max(np.sum((crowd - means[-1]) ** 2, axis=1)) + 1e-300)
-        are_small = (count - len(points)) * 1.5 * most < (len(means) - 1) * count
-        if are_small or len(means) > most or strays > _MOST_STRAYS:
+        if (count - len(points)) * 1.5 * most < (len(means) - 1) * count:  # they are too small
             return None
-    return Hubs(pad(np.array(means)), np.array(limits)) if len(means) > 1 else None
+    are_enough = len(means) > 1 and len(points) + strays < 0.6 * count
+    return Hubs(pad(np.array(means)), np.array(limits)) if are_enough else None

@@ -12,7 +12,7 @@ from dkm.passes import exact
 from dkm.passes.districts import Contenders, Districts
 from dkm.passes.grid_screen import GridScreen, can_sift, scan_cycles
 from dkm.passes.group_screen import GroupScreen
-from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up
+from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up, count_of
 from dkm.passes.rounded import Lines
 from dkm.passes.screens import choose_screen
 
@@ -75,6 +75,17 @@ class Undivided:
                 self._shared.follow(rows, before, labels)
         self._fresh = False
         return self._shared.totals if self._shared else add_up(self._workers)
+
+    def cycles(self, centres: np.ndarray) -> float:
+        """About what the next pass will take. If it is the only one, a sample shows what doubt adds."""
+        local, cycles = self._local, self.screen.cycles()
+        could_pay = len(centres) >= 64 and local.features >= 32 and cycles > 30_000_000
+        if not (could_pay and local.labels_once and isinstance(self.screen, GridScreen)):
+            return cycles
+        labels = np.empty(count_of(rows := local.sample(256)), np.int32)
+        self.screen.aim(centres, True)
+        self.screen.label(slice(0, len(labels)), rows, labels, _NO_LEDGER, self._workers)
+        return self.screen.cycles() * local.rows / len(labels)
 
     def _is_crowded(self, k: int) -> bool:
         """Streamed rows have no districts, so where groups leave much to float64 the grid sifts them."""

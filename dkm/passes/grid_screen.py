@@ -52,6 +52,7 @@ class GridScreen:
         self._alike: set[int] = set()  # the first rows of blocks
         self.keys, self.blur = NO_LABELS, 0.0  # see Assignment.sketch
         self._alarms = Alarms(local.rows) if may_sleep(local) and span == 1 and k > 1 else None
+        self._last_coded: tuple[np.ndarray, Tiled, Blur] | None = None
         self._labelled = local.rows  # by the last pass
         # To keep the tiles takes as long as two more passes without them.
         is_large = self._alarms and k <= 16 and local.rows * local.features > 2**23 and not local.rounded
@@ -98,7 +99,7 @@ class GridScreen:
     def cycles(self) -> float:
         """About what the next pass will take."""
         local, doubts = self._local, sum(int(scratch.work[0]) for scratch in self.scratch)
-        return scan_cycles(self._labelled, local.features, self._k) + doubts * 0.3 * local.width
+        return scan_cycles(self._labelled, local.features, self._k) + doubts * (0.3 * local.width + 40)
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -131,6 +132,8 @@ class GridScreen:
         return 0 if len(self.keys) else every_row / (scan + local.width + 55 * len(self.scratch))
 
     def coded_for(self, tiles: Tiled) -> tuple[GridCentres, Blur]:
+        if self._last_coded and self._last_coded[0] is self._centres.exact and self._last_coded[1] is tiles:
+            return self._centres, self._last_coded[2]
         root = self._local.features**0.5
         zoom, leaders, moved, radius = code_grid_centres(
             tiles.origin, tiles.grid.steps, root, self._centres, self._codes
@@ -140,13 +143,15 @@ class GridScreen:
         # The hundredths cover all floating-point rounding.
         of_row, of_centre = 0.51 * root, (moved + 0.01 * root) / 2**zoom
         diameter = 2.01 * (radius + of_centre)
-        return self._centres, Blur(tiles.grid.steps, zoom, leaders, of_row, of_centre, diameter)
+        blur = Blur(tiles.grid.steps, zoom, leaders, of_row, of_centre, diameter)
+        self._last_coded = self._centres.exact, tiles, blur
+        return self._centres, blur
 
     def _tiled(self, span: slice, rows: Rows) -> Tiled:
         """The first block's grid serves all that lie alike: a survey takes half as long as the labels."""
         local = self._local
         if not isinstance(local.rounded, Tiled):
-            local.rounded = Tiled(local, values_of(rows))
+            local.rounded = Tiled(local, local.values if local.shard.resident else values_of(rows))
         if span.start and span.start not in self._alike:
             if not local.rounded.can_replace(own := Tiled(local, values_of(rows))):
                 return own

@@ -114,10 +114,14 @@ class LocalPoints:
         fetch_points(rows, points)
         return points
 
+    @property
+    def values(self) -> np.ndarray:
+        """Of the first block, which is all of a resident shard."""
+        return values_of(next(iter(self.blocks()))[1])
+
     def sample(self, count: int, values: np.ndarray | None = None) -> Rows:
         """Up to `count` rows at even steps: of a block's values, or else of a resident shard."""
-        values = values_of(next(iter(self.blocks()))[1]) if values is None else values
-        return self.view(self._spread(values, count))
+        return self.view(self._spread(self.values if values is None else values, count))
 
     def _spread(self, values: np.ndarray, count: int) -> np.ndarray:
         return values[:: len(values) // count + 1].copy()

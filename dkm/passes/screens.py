@@ -68,8 +68,7 @@ def _grid_is_quicker(local: LocalPoints, centres: np.ndarray, once: bool) -> boo
     if not local.shard.resident or local.features > MOST_ON_GRID or isinstance(local.rounded, Lines):
         return False
     if once:
-        ((_, rows),) = local.blocks()
-        local.rounded = first_lines(local, values_of(rows), centres, 0)
+        local.rounded = first_lines(local, local.values, centres, 0)
         return not local.rounded.has_bytes
     return len(centres) <= (128 if HAS_BYTE_DOT else 32) and _is_noise(local, centres)
 

@@ -111,6 +111,35 @@ def test_a_sample_gives_a_hub_for_each_of_a_few_crowds(number, apart, hubs):
     assert (found and len(found.points)) == hubs
 
 
+def towns(count, features):
+    """A few large crowds among many small ones, of widths from 0.01 to 1."""
+    random = np.random.default_rng(0)
+    homes, widths = random.zipf(1.4, count) % 300, 10 ** random.uniform(-2, 0, (300, 1))
+    middles = 30 * random.normal(size=(300, features))
+    return middles[homes] + widths[homes] * random.normal(size=(count, features)), middles
+
+
+@pytest.mark.parametrize("features", [3, 40])
+def test_large_crowds_of_any_width_get_hubs_among_many_small_ones(features):
+    rows, middles = towns(256, features)
+    hubs = find_hubs(pad(rows)).points
+    assert (squares(pad(middles[1:4]), hubs).min(axis=1) < features).all()
+
+
+def test_a_far_row_does_not_make_one_crowd_of_the_others():
+    rows = crowds(256, 200, 2, apart=1)
+    rows[100] += 1000
+    assert len(find_hubs(rows).points) == 2
+
+
+def test_a_single_pass_is_divided_if_a_sample_leaves_much_in_doubt():
+    rows = towns(40_000, 64)[0]
+    local = LocalPoints(ArrayShard(rows, spare=0), np.zeros(64), np.ones(64), False, 2)
+    labels = assign.nearest(local, pad(rows[:800]))
+    assert isinstance(local.rounded, Districts)
+    np.testing.assert_array_equal(labels[::200], brute_force(rows[::200], pad(rows[:800])))
+
+
 @pytest.fixture(scope="module")
 def specks():
     return crowds(8000, 256, apart=300).astype(np.float32)
