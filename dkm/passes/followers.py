@@ -16,7 +16,7 @@ from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up, count_of
 from dkm.passes.rounded import Lines
 from dkm.passes.screens import choose_screen
 
-_MOST_OWN_BYTES = 1 << 19  # of a thread's totals; with few threads, their share of eight times that
+_MOST_OWN_BYTES = 1 << 19  # of a thread's totals, if there are eight threads or more
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
 _NO_TOTALS = np.empty((0, 0), np.int64)
 
@@ -80,7 +80,8 @@ class Undivided:
         """About what the next pass will take. If it is the only one, a sample shows what doubt adds."""
         local, cycles = self._local, self.screen.cycles()
         could_pay = len(centres) >= 64 and local.features >= 32 and cycles > 30_000_000
-        if not (could_pay and local.labels_once and isinstance(self.screen, GridScreen)):
+        is_only = local.labels_once and self._ledger is _NO_LEDGER
+        if not (could_pay and is_only and isinstance(self.screen, GridScreen)):
             return cycles
         labels = np.empty(count_of(rows := local.sample(256)), np.int32)
         self.screen.aim(centres, True)
