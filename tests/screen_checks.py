@@ -4,9 +4,10 @@ import numpy as np
 from kmeans_oracles import ordered_squares
 
 from dkm.passes import assign, screens
+from dkm.passes.level_screen import LevelScreen
 from dkm.passes.local import pad
 
-SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen, screens.LevelScreen]
+SCREENS = [screens.NoScreen, screens.GridScreen, screens.GroupScreen, LevelScreen]
 
 
 def brute_force(rows, centres):

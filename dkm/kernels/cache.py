@@ -23,6 +23,8 @@ Function = Callable[..., Any]
 # What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override.
 PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
 config: Any = numba.config  # it sets its attributes at import
+# It takes nearly half the time, and shares the fewest steps, which each process must compile for itself.
+_FOR_PARTNER = "dkm.kernels.bounds"
 
 
 class Cache:
@@ -49,11 +51,12 @@ class Cache:
                 announce()
                 with ExitStack() as ending:
                     self._start_partner(missing, ending)
-                    self.compile_unclaimed()
+                    self._compile(missing, wait=False)
                     self._compile(missing, wait=True)
 
-    def compile_unclaimed(self) -> None:
-        self._compile(self._functions, wait=False)
+    def help(self) -> None:
+        """The partner's work."""
+        self._compile(sorted(self._functions, key=lambda each: each.__module__ != _FOR_PARTNER), wait=False)
 
     def _compile(self, functions: Iterable[Function], wait: bool) -> None:
         import filelock
@@ -71,7 +74,7 @@ class Cache:
         if cores() == 1 or len(functions) == 1 or hasattr(sys, "frozen") or not sys.executable:
             return
         modules = ", ".join(dict.fromkeys(function.__module__ for function in functions))
-        program = f"import {modules}, dkm.kernels.build as build; build.cache().compile_unclaimed()"
+        program = f"import {modules}, dkm.kernels.build as build; build.cache().help()"
         command, path = [sys.executable, "-P", "-c", program], os.pathsep.join(map(str, sys.path))
         env = os.environ | {"DKM_CACHE_DIR": str(self.folder.parent), "PYTHONPATH": path}
         with suppress(OSError):

@@ -7,7 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dkm.kernels.build import Bytes2, Doubles, Floats, Floats2, Ints, Ints2, Ints3, Longs, Longs2, inline
+from dkm.kernels.build import (
+    Bytes2,
+    Doubles,
+    Floats,
+    Floats2,
+    Ints,
+    Ints2,
+    Ints3,
+    Longs,
+    Longs2,
+    apart,
+    inline,
+)
 from dkm.kernels.changes import copy, follow_labels
 from dkm.kernels.floors import FACTS, FAR, TINY, WIDE, floor_under, lower_ceiling
 from dkm.kernels.groups import DOWN, SLOT, TILE, UP, Groups, scan
@@ -148,6 +160,12 @@ def _settle(groups: Groups, run: Piece, line: int, measure: bool, scratch: Group
     facts[SLOT] = slots[0] if winner >= 0 else -1
 
 
+@apart
+def _thin_out(rows: Rows, first: int, groups: Groups, run: Piece, line: int, scratch: GroupScratch) -> None:
+    fetch(rows, selected(rows, first + line), scratch.point)
+    _settle(groups, run, line, truth(True), scratch)
+
+
 @inline
 def nominate(
     rows: Rows,
@@ -163,8 +181,7 @@ def nominate(
     scratch.candidates[line, count], scratch.candidate_floors[line, count] = slot, floor
     scratch.counts[line] = count + 1
     if count + 1 == MOST_CANDIDATES:
-        fetch(rows, selected(rows, first + line), scratch.point)
-        _settle(groups, run, line, truth(True), scratch)
+        _thin_out(rows, first, groups, run, line, scratch)
 
 
 @inline

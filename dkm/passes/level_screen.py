@@ -14,18 +14,8 @@ from dkm.kernels.team import aligned, round_up
 from dkm.kernels.totals import Ledger
 from dkm.passes.group_screen import GroupScreen
 from dkm.passes.local import LocalPoints
-from dkm.passes.rounded import Lines, room_per_row
 
 _USUAL_LEVEL = 100  # of the centre that is nearer to a row than three in four
-_FEWEST_FEATURES = 192  # with fewer, a pair costs so much more than its part of a tile that groups win
-
-
-def levels_suit(local: LocalPoints, k: int) -> bool:
-    """They must fit beside the rounded rows, since to round those on each pass would undo the gain."""
-    if local.features < _FEWEST_FEATURES or not local.shard.resident or local.labels_once:
-        return False
-    rounded = local.rounded.row_bytes if isinstance(local.rounded, Lines) else 1.25 * local.features
-    return rounded + round_up(k, GROUP) <= room_per_row(local)
 
 
 def _room_for_pairs(count: int) -> Pairs:

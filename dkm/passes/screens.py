@@ -9,9 +9,8 @@ from dkm.kernels.team import aligned
 from dkm.kernels.totals import Ledger
 from dkm.passes.grid_screen import MOST_ON_GRID, GridScreen
 from dkm.passes.group_screen import GroupScreen, first_lines
-from dkm.passes.level_screen import LevelScreen, levels_suit
 from dkm.passes.local import LocalPoints, Selection, values_of
-from dkm.passes.rounded import Lines
+from dkm.passes.rounded import Lines, room_per_row
 
 
 class NoScreen:
@@ -73,6 +72,14 @@ def _grid_is_quicker(local: LocalPoints, centres: np.ndarray, once: bool) -> boo
     return len(centres) <= (128 if HAS_BYTE_DOT else 32) and _is_noise(local, centres)
 
 
+def levels_suit(local: LocalPoints, k: int) -> bool:
+    """For short rows a lone pair costs too much. To round rows on each pass would undo the gain."""
+    if local.features < 192 or not local.shard.resident or local.labels_once:
+        return False
+    rounded = local.rounded.row_bytes if isinstance(local.rounded, Lines) else 1.25 * local.features
+    return rounded + team.round_up(k, 64) <= room_per_row(local)
+
+
 def choose_screen(local: LocalPoints, centres: np.ndarray, lasting: bool) -> Screen:
     """Levels take longer to set up than groups, so they are for a `lasting` run."""
     once = local.labels_once
@@ -83,4 +90,8 @@ def choose_screen(local: LocalPoints, centres: np.ndarray, lasting: bool) -> Scr
         screen = GroupScreen
     elif screen is GroupScreen and _grid_is_quicker(local, centres, once):
         screen = GridScreen
-    return LevelScreen if screen is GroupScreen and lasting and levels_suit(local, len(centres)) else screen
+    if screen is GroupScreen and lasting and levels_suit(local, len(centres)):
+        from dkm.passes.level_screen import LevelScreen  # on demand, to shorten the first run's compiling
+
+        return LevelScreen
+    return screen

@@ -9,9 +9,10 @@ from screen_checks import check_pass
 
 from dkm.comm import Comm
 from dkm.passes import assign, followers, rounded
-from dkm.passes.level_screen import LevelScreen, levels_suit
+from dkm.passes.level_screen import LevelScreen
 from dkm.passes.local import pad
 from dkm.passes.points import Points
+from dkm.passes.screens import levels_suit
 from dkm.shard import ArrayShard
 
 
