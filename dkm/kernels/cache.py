@@ -23,7 +23,7 @@ Function = Callable[..., Any]
 # What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override.
 PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
 config: Any = numba.config  # it sets its attributes at import
-# It takes nearly half the time, and shares the fewest steps, which each process must compile for itself.
+# A long one that shares few steps with the rest. Each process must compile shared steps for itself.
 _FOR_PARTNER = "dkm.kernels.bounds"
 
 

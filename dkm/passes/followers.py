@@ -1,7 +1,5 @@
 """Labels and totals that follow moving centres: through one screen, or through one for each district."""
 
-from functools import cached_property
-
 import numpy as np
 
 from dkm.kernels import team
@@ -129,10 +127,10 @@ class Divided:
         self._local, self.districts, self._shared = local, districts, _SharedTotals.if_large(local, k, ledger)
         self._ledger, self._lasting = None if self._shared else ledger, lasting
         self._parts: dict[int, _District] = {}
+        self._followed = NO_LABELS  # the labels of the shared totals
 
     def update(self, centres: np.ndarray, contenders: Contenders) -> np.ndarray:
         totals = _zero_totals(len(centres), self._ledger)
-        before = self.labels if self._shared and self._parts else NO_LABELS
         for home, rows in self.districts.selections(self._local).items():
             if (part := self._parts.get(home)) and part.suits(contenders.now[home], contenders.soon[home]):
                 part.update(centres)
@@ -141,14 +139,14 @@ class Divided:
                 self._parts[home] = part
             if self._ledger:
                 totals[part.members] += part.totals
-        vars(self).pop("labels", None)
         if not self._shared:
             return totals
         ((_, whole),) = self._local.blocks()
-        self._shared.follow(whole, before, self.labels)
+        before, self._followed = self._followed, self.labels
+        self._shared.follow(whole, before, self._followed)
         return self._shared.totals
 
-    @cached_property
+    @property
     def labels(self) -> np.ndarray:
         labels = np.empty(self._local.rows, np.int32)
         for part in self._parts.values():
