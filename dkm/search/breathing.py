@@ -15,6 +15,7 @@ from dkm.passes import chance
 from dkm.passes.local import squares_between
 from dkm.passes.points import Points
 from dkm.search.moves import Clustering, cheapest_merges, merge, propose_splits
+from dkm.search.polish import polish
 from dkm.search.refine import Step, iterate
 from dkm.search.sampling import telling_sample, uniform_sample
 
@@ -43,12 +44,12 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
     else:
         best, mood = _first_breath(sample, grow(sample, centres, k, seed, journal))
     del centres, state
-    patience = _patience(sample.count, k) + _PATIENCE_ON_A_SAMPLE * (sample is not points)
+    patience = _patience(sample, k) + _PATIENCE_ON_A_SAMPLE * (sample is not points)
     breaths = _breaths(sample, best, mood, seed, patience)
     for best, mood in breaths:
         journal.keep(stage, centres=best.labelled_by, mood=np.array(mood))
         journal.tick("searching", mood.breaths)
-    return best.centres
+    return polish(points, best) if sample is points else best.centres
 
 
 def working_bytes(k: int, features: int) -> int:
@@ -92,15 +93,16 @@ def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journa
 
 def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Clustering:
     best, mood = _first_breath(points, best)
-    for latest, now in _breaths(points, best, mood, seed, _patience(points.count, len(best.centres))):
+    for latest, now in _breaths(points, best, mood, seed, _patience(points, len(best.centres))):
         best = latest
         journal.tick("searching", now.breaths)
     return best
 
 
-def _patience(rows: int, k: int) -> int:
+def _patience(points: Points, k: int) -> int:
     """How many failures in a row end the search. Small inputs can try many optima cheaply."""
-    return max(min(8, k + 1), min(rows * k // 100, 80_000 // rows, 40))
+    optima = points.count * k * max(points.local.features, 4) // 400
+    return max(min(8, k + 1), min(optima, 140_000 // points.count, 40))
 
 
 def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:

@@ -9,9 +9,11 @@ from dkm import KMeans
 from dkm.comm import Comm
 from dkm.journal import SILENT
 from dkm.passes import chance
+from dkm.passes.local import pad
 from dkm.passes.points import Points
 from dkm.search import starts
 from dkm.search.breathing import sample_for
+from dkm.search.polish import cheapest_homes
 from dkm.shard import ArrayShard
 
 RANDOM = np.random.default_rng(0)
@@ -48,6 +50,36 @@ def test_the_sample_does_not_miss_a_few_far_rows(seed):
     rows = mixture(400_000, 3, 5, apart=10)
     rows[::100_000] += 2000
     assert np.bincount(KMeans(6, random_state=seed).fit(rows).labels_).min() == 4
+
+
+def error_within(rows, weights, labels):
+    return sum(
+        weights[own] @ ((rows[own] - np.average(rows[own], axis=0, weights=weights[own])) ** 2).sum(axis=1)
+        for own in (labels == label for label in np.unique(labels))
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rows_cheapest_home_is_the_best_of_all_its_moves(seed):
+    random = np.random.default_rng(seed)
+    rows, labels = random.normal(size=(25, 9)), np.minimum(np.arange(25) % 13, 4).astype(np.int32)
+    labels[0] = 1  # which leaves one row alone
+    weights = random.uniform(0.2, 5, 25) if seed % 2 else np.ones(25)
+    means = [np.average(rows[labels == j], axis=0, weights=weights[labels == j]) for j in range(5)]
+    local = Points.of(ArrayShard(rows, weights if seed % 2 else None), Comm(), "none", "euclidean", 1).local
+    expected = [
+        np.argmin([error_within(rows, weights, np.where(np.arange(25) == row, j, labels)) for j in range(5)])
+        for row in range(25)
+    ]
+    assert list(cheapest_homes(local, pad(np.array(means)), np.bincount(labels, weights), labels)) == expected
+
+
+def test_small_clusters_end_where_few_rows_would_gain_by_moving():
+    rows = load_digits().data
+    model = KMeans(100, random_state=0).fit(rows)
+    sizes, own = np.bincount(model.labels_), model.labels_[:, None] == np.arange(100)
+    costs = model.transform(rows) ** 2 * sizes / np.where(own, np.maximum(sizes - 1, 1), sizes + 1)
+    assert np.count_nonzero(costs.argmin(axis=1) != model.labels_) < 30
 
 
 def test_rows_are_drawn_in_proportion_to_odds_and_weight():

@@ -47,6 +47,11 @@ def test_lloyd_has_one_process_bits_from_each_start(world, count, features, opti
     assert_same_bits(world, oracles.mixture(count, features, 4), weights, n_clusters=4, **options)
 
 
+@pytest.mark.parametrize("weights", [None, np.arange(400) % 3 / 2])
+def test_small_clusters_are_polished_to_one_process_bits(world, weights):
+    assert_same_bits(world, oracles.mixture(400, 30, 4), weights, n_clusters=40)
+
+
 def test_a_row_a_rank_is_enough_but_not_more_clusters_than_rows(world):
     assert KMeans(world.size).fit([[world.rank]], comm=world).inertia_ == 0
     with pytest.raises(ValueError, match="fewer usable rows than clusters"):
