@@ -63,7 +63,7 @@ class Assignment:
         local, passes = self._local, self._passes
         if passes & passes - 1 or not local.shard.resident or isinstance(self._follower, Divided):
             return
-        cycles, to_come = self._follower.cycles(centres), 4 + 2 * passes if self._ledger else 1
+        cycles, to_come = self._follower.cycles, 4 + 2 * passes if self._ledger else 1
         if districts := divide(local, centres, cycles, to_come):
             local.rounded = districts
             self._follower = Divided(local, districts, len(centres), self._ledger, self._lasting)

@@ -6,8 +6,9 @@ from dkm.kernels import team
 from dkm.kernels.columns import label_columns
 from dkm.kernels.snapping import TILE
 from dkm.kernels.team import aligned, round_up
+from dkm.passes.box_screen import box_cycles
 from dkm.passes.followers import threads_for
-from dkm.passes.grid_screen import GridScreen
+from dkm.passes.grid_screen import GridScreen, scan_cycles
 from dkm.passes.local import LocalPoints
 from dkm.passes.rounded import Tiled
 from dkm.passes.screens import screen_for
@@ -16,7 +17,9 @@ from dkm.shard import ROW_TYPES, ArrayShard
 
 def suit(values: np.ndarray, k: int) -> bool:
     by_columns = values.flags.fnc and values.dtype in ROW_TYPES
-    return by_columns and screen_for(len(values), values.shape[1], k, once=True) is GridScreen
+    shape = len(values), values.shape[1], k
+    may_need_boxes = box_cycles(*shape) < 4 * scan_cycles(*shape)  # if the centres crowd
+    return by_columns and not may_need_boxes and screen_for(*shape, once=True) is GridScreen
 
 
 def nearest(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkm.kernels import team
+from dkm.kernels.boxes import SHORT
 from dkm.kernels.homes import MOST_HUBS, Hubs, find_homes
 from dkm.kernels.rows import Rows
 from dkm.passes.grid_screen import scan_cycles
@@ -82,6 +83,8 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
         making = local.rows * (local.width + 32) * (hubs / 3 + rounding)
         return (cycles - 1.5 * divided) * passes > making
 
+    if local.features <= (SHORT if passes == 1 else 2):  # boxes deal with crowds sooner
+        return None
     if cycles * passes < 150_000 * (local.width + 300):  # a look would add over a tenth
         return None
     if local.crowds is None and local.rows >= 4 * _SAMPLE and pays(2, 1):

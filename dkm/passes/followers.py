@@ -7,12 +7,11 @@ from dkm.kernels.changes import follow_by_cluster
 from dkm.kernels.rows import Rows
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
+from dkm.passes.box_screen import box_cycles
 from dkm.passes.districts import Contenders, Districts
-from dkm.passes.grid_screen import GridScreen, can_sift, scan_cycles
-from dkm.passes.group_screen import GroupScreen
+from dkm.passes.grid_screen import GridScreen, scan_cycles
 from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up, count_of
-from dkm.passes.rounded import Lines
-from dkm.passes.screens import choose_screen
+from dkm.passes.screens import better_screen, choose_screen
 
 _MOST_OWN_BYTES = 1 << 19  # of a thread's totals, if there are eight threads or more
 _NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
@@ -56,14 +55,12 @@ class Undivided:
         self.labels = np.empty(local.rows, np.int32) if local.shard.resident else local.per_row(np.int32)
         threads = threads_for(local.threads, local.rows, local.features, k)
         self.screen = choose_screen(local, centres, lasting)(local, centres, threads)
-        self._workers = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
+        self._workers: list[tuple] = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
+        self.cycles = self.screen.cycles()  # about what the next pass will take
+        if local.labels_once and not ledger and isinstance(self.screen, GridScreen):
+            self._try_sample(centres)
 
     def update(self, centres: np.ndarray) -> np.ndarray:
-        if self._is_crowded(len(centres)):
-            self.screen = GridScreen(self._local, centres, len(self._workers))
-            self._workers = [
-                (own[0], new) for own, new in zip(self._workers, self.screen.scratch, strict=True)
-            ]
         self.screen.aim(centres, self._fresh)
         for span, rows in self._local.blocks():
             labels = self.labels[span]
@@ -72,28 +69,28 @@ class Undivided:
             if self._shared:
                 self._shared.follow(rows, before, labels)
         self._fresh = False
+        self._reconsider(centres, self.screen.cycles())
         return self._shared.totals if self._shared else add_up(self._workers)
 
-    def cycles(self, centres: np.ndarray) -> float:
-        """About what the next pass will take. If it is the only one, a sample shows what doubt adds."""
-        local, cycles = self._local, self.screen.cycles()
-        could_pay = len(centres) >= 64 and local.features >= 32 and cycles > 30_000_000
-        is_only = local.labels_once and self._ledger is _NO_LEDGER
-        if not (could_pay and is_only and isinstance(self.screen, GridScreen)):
-            return cycles
-        labels = np.empty(count_of(rows := local.sample(256)), np.int32)
-        self.screen.aim(centres, True)
-        self.screen.label(slice(0, len(labels)), rows, labels, _NO_LEDGER, self._workers)
-        return self.screen.cycles() * local.rows / len(labels)
+    def _try_sample(self, centres: np.ndarray) -> None:
+        """Before the only pass, see what doubt adds, if boxes or districts could then pay."""
+        local, k = self._local, len(centres)
+        has_boxes = box_cycles(local.rows, local.features, k) < 16 * self.cycles and self.cycles > 3_000_000
+        if has_boxes or (k >= 64 and local.features >= 32 and self.cycles > 30_000_000):
+            labels = np.empty(count_of(rows := local.sample(256)), np.int32)
+            self.screen.aim(centres, True)
+            self.screen.label(slice(0, len(labels)), rows, labels, _NO_LEDGER, self._workers)
+            self._reconsider(centres, self.screen.cycles() * local.rows / len(labels))
 
-    def _is_crowded(self, k: int) -> bool:
-        """Streamed rows have no districts, so where groups leave much to float64 the grid sifts them."""
-        local = self._local
-        if local.shard.resident or self._fresh or not isinstance(self.screen, GroupScreen):
-            return False
-        is_finest = isinstance(local.rounded, Lines) and not local.rounded.has_bytes
-        is_slower = self.screen.cycles() > scan_cycles(local.rows, local.features, k)
-        return is_finest and is_slower and can_sift(k, local.features)
+    def _reconsider(self, centres: np.ndarray, cycles: float) -> None:
+        """Take another screen if a pass of so many cycles left too much to float64."""
+        self.cycles = cycles
+        if better := better_screen(self._local, len(centres), type(self.screen), cycles):
+            self.screen = better(self._local, centres, len(self._workers))
+            self._workers = [
+                (own[0], new) for own, new in zip(self._workers, self.screen.scratch, strict=True)
+            ]
+            self.cycles = self.screen.cycles()
 
 
 class _District:

@@ -7,7 +7,8 @@ from dkm.kernels.lanes import HAS_BYTE_DOT
 from dkm.kernels.rows import STEP, Rows
 from dkm.kernels.team import aligned
 from dkm.kernels.totals import Ledger
-from dkm.passes.grid_screen import MOST_ON_GRID, GridScreen
+from dkm.passes.box_screen import BoxScreen, box_cycles
+from dkm.passes.grid_screen import MOST_ON_GRID, GridScreen, can_sift, scan_cycles
 from dkm.passes.group_screen import GroupScreen, first_lines
 from dkm.passes.local import LocalPoints, Selection, values_of
 from dkm.passes.rounded import Lines, room_per_row
@@ -31,13 +32,15 @@ class NoScreen:
         team.run(direct.label_directly, shared, workers)
 
 
-Screen = type[NoScreen | GridScreen | GroupScreen]
+Screen = type[NoScreen | BoxScreen | GridScreen | GroupScreen]
 
 
 def screen_for(rows: int, features: int, k: int, once: bool) -> Screen:
     """Bounds and bytes cost some hundred cycles a row, so they pay only where a scan costs more."""
     if rows * (k + 1) * (features + 32) <= (2_000_000 if once else 100_000) or rows <= 16:
         return NoScreen  # setting one up would take longer than it saves
+    if box_cycles(rows, features, k) < scan_cycles(rows, features, k):
+        return BoxScreen
     if features > MOST_ON_GRID:
         return GroupScreen
     if once:  # a single pass has no use for bounds
@@ -95,3 +98,14 @@ def choose_screen(local: LocalPoints, centres: np.ndarray, lasting: bool) -> Scr
 
         return LevelScreen
     return screen
+
+
+def better_screen(local: LocalPoints, k: int, present: Screen, cycles: float) -> Screen | None:
+    """Where centres crowd. Streamed rows have no districts, so the grid sifts what groups would measure."""
+    shape = local.rows, local.features, k
+    if present is GridScreen and box_cycles(*shape) < cycles:
+        return BoxScreen
+    if local.shard.resident or present is not GroupScreen or not can_sift(k, local.features):
+        return None
+    is_finest = isinstance(local.rounded, Lines) and not local.rounded.has_bytes
+    return GridScreen if is_finest and scan_cycles(*shape) < cycles else None

@@ -18,6 +18,7 @@ for count, features, k, options in [
     (30_001, 5, 6, {}),
     (9001, 101, 2, {}),
     (4000, 200, 150, {"init": "random"}),
+    (60_000, 2, 3000, {"init": "random", "max_iter": 3}),
 ]:
     random = np.random.default_rng(0)
     rows = (random.integers(-999, 999, (count, features)) / random.integers(1, 9, (count, 1))).astype("f4")
@@ -39,6 +40,6 @@ def test_every_build_gives_the_same_bits(dkm):
     started = [dkm.start(program=("-c", SCRIPT), env=build) for build in [{}, *BUILDS]]
     native, *others = (dkm.finish(process, timeout=500).stdout.splitlines() for process in started)
     assert others[0][0] == "8 False"
-    assert len(native) == 8
+    assert len(native) == 9
     for other in others:
         assert other[1:] == native[1:]
