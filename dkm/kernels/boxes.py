@@ -110,9 +110,8 @@ def _sort_by_cell(rows: Rows, first: int, count: int, tree: Tree, scratch: BoxSc
         while depth < cells:
             for i in lines:
                 node = unsigned(scratch.found[i])
-                scratch.found[i] = (
-                    node + node + unsigned(points[i, unsigned(tree.axes[node])] >= tree.cuts[node])
-                )
+                is_above = points[i, unsigned(tree.axes[node])] >= tree.cuts[node]
+                scratch.found[i] = node + node + unsigned(is_above)
             depth *= 2
         for i in lines:
             ends[unsigned(scratch.found[i] - cells)] += 1
@@ -155,13 +154,33 @@ def _gap_to_rows(batch: Doubles2, lane: int, tree: Tree, box: int, f: int) -> Ve
 
 
 @inline
-def _gap_to_boxes(low: Doubles, high: Doubles, tree: Tree, box: int, f: int) -> Vector:
-    above, below = load(tree.lows, (f, box), LANES) - high[f], low[f] - load(tree.highs, (f, box), LANES)
+def _is_wanted(batch: Doubles2, lane: int, tree: Tree, box: int, features: int) -> bool:
+    """Whether the box could hold a centre for one of the rows."""
+    a, b = _gap_to_rows(batch, lane, tree, box, signed(0)), _gap_to_rows(batch, lane, tree, box, signed(1))
+    c, d = _gap_to_rows(batch, lane, tree, box, signed(2)), _gap_to_rows(batch, lane, tree, box, signed(3))
+    return bits(_sum_of_squares(a, b, c, d, features) <= load(batch, (LEAST, lane), LANES)) != 0
+
+
+@inline
+def _gap_to_boxes(ends: Doubles, tree: Tree, box: int, f: int) -> Vector:
+    above, below = (
+        load(tree.lows, (f, box), LANES) - ends[SHORT + f],
+        ends[f] - load(tree.highs, (f, box), LANES),
+    )
     return maximum(maximum(above, below), 0)
+
+
+@inline
+def _squares_to_boxes(ends: Doubles, tree: Tree, box: int, features: int) -> Vector:
+    """From the box with these `ends`: the low one of each feature, and then the high ones."""
+    a, b = _gap_to_boxes(ends, tree, box, signed(0)), _gap_to_boxes(ends, tree, box, signed(1))
+    c, d = _gap_to_boxes(ends, tree, box, signed(2)), _gap_to_boxes(ends, tree, box, signed(3))
+    return _sum_of_squares(a, b, c, d, features)
 
 
 @apart
 def _label_batch(lines: Ints, home: int, homes: int, tree: Tree, features: int, scratch: BoxScratch) -> None:
+    """The `homes` boxes of the rows' own cell bound their squares. Only boxes within that bound remain."""
     batch, size, count = scratch.batch, len(tree.centres) // len(tree.cuts), -(-len(lines) // LANES) * LANES
     lowest, most, reach = splat(np.inf, SHORT), splat(-np.inf, SHORT), splat(0.0, LANES)
     for i in range(unsigned(count)):
@@ -177,19 +196,15 @@ def _label_batch(lines: Ints, home: int, homes: int, tree: Tree, features: int, 
         _scan(batch, lane, tree.centres[home * size : (home + homes) * size], features)
         reach = maximum(load(batch, (LEAST, lane), LANES), reach)
     store(scratch.point, 0, (lowest, most))
-    low, high, farthest, listed = scratch.point, scratch.point[SHORT:], highest(reach), unsigned(0)
+    farthest, listed = highest(reach), unsigned(0)
     for first in range(0, len(tree.cuts), LANES):
-        a, b = _gap_to_boxes(low, high, tree, first, 0), _gap_to_boxes(low, high, tree, first, 1)
-        c, d = _gap_to_boxes(low, high, tree, first, 2), _gap_to_boxes(low, high, tree, first, 3)
-        near = bits(_sum_of_squares(a, b, c, d, features) <= farthest)
+        near = bits(_squares_to_boxes(scratch.point, tree, first, features) <= farthest)
         while near:
             scratch.near[listed] = box = first + lowest_bit(near)
             listed, near = listed + unsigned(unsigned(box - home) >= unsigned(homes)), near & near - 1
     for lane in range(0, count, LANES):
         for box in scratch.near[:listed]:
-            a, b = _gap_to_rows(batch, lane, tree, box, 0), _gap_to_rows(batch, lane, tree, box, 1)
-            c, d = _gap_to_rows(batch, lane, tree, box, 2), _gap_to_rows(batch, lane, tree, box, 3)
-            if bits(_sum_of_squares(a, b, c, d, features) <= load(batch, (LEAST, lane), LANES)):
+            if _is_wanted(batch, lane, tree, box, features):
                 _scan(batch, lane, tree.centres[unsigned(box * size) :][:size], features)
     for i in range(unsigned(len(lines))):
         scratch.found[unsigned(lines[i])] = batch[LABEL, i]
