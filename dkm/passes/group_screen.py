@@ -138,15 +138,20 @@ def _group_scratch(local: LocalPoints, size: int, run: int) -> GroupScratch:
 
 
 def _group(centres: np.ndarray, size: int) -> np.ndarray:
-    """An order of the centres with each run of `size` close together: halve along the widest axis."""
+    """An order of the centres with each run of `size` close together: halve along the widest axis.
+
+    It overwrites them, as copies would set the peak of a search's memory.
+    """
     if len(centres) <= size:
         return np.arange(len(centres))
-    centred = centres - centres.mean(axis=0)
-    centred = (centred / (np.abs(centred).max() or 1)).astype(np.float32, copy=False)
+    centres -= centres.mean(axis=0)
+    centres /= max(centres.max(), -centres.min()) or 1
+    centred = centres.astype(np.float32, copy=False)
+    del centres
     along = np.einsum("ij,j->i", centred, centred[0])
     for _ in range(2):
         along = np.einsum(
             "ij,j->i", centred, np.einsum("ij,i->j", centred, along / (np.abs(along).max() or 1))
         )
-    halves = np.split(np.argsort(along), [round_up(len(centres) // 2, size)])
+    halves = np.split(np.argsort(along), [round_up(len(centred) // 2, size)])
     return np.concatenate([half[_group(centred[half], size)] for half in halves])
