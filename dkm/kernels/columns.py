@@ -63,6 +63,7 @@ def label_columns(
                 lane = lowest_bit(doubtful)
                 doubtful &= doubtful - 1
                 count = list_rivals(tile, scratch, lane, centres, scratch.agenda)
+                scratch.work[0] += 2 + count
                 _fetch(columns, start + line + lane, scratch.point)
                 found[line + lane] = nearest_of(scratch.agenda[:count], centres.exact, scratch.point)
         copy(found, labels[start:stop])

@@ -164,7 +164,7 @@ def screen_tile(
     limit = best + _margin(half_square, blur)
     marks = _tally(scores, limit, centres)
     if by_leaders or (len(centres.remainders.halves) and _is_crowded(marks, norms, len(scores))):
-        half_square = sift(tile, norms, centres, blur, scratch.sieve, scores, coming)
+        half_square = sift(tile, norms, centres, blur, scratch.sieve, scores, scratch.work[0], coming)
         limit = splat(np.int32(1), TILE)
         marks = _tally(scores, limit, centres)
     doubtful = bits((marks >= len(scores)) | (norms == EDGE))

@@ -47,10 +47,12 @@ class GridCentres(NamedTuple):
     """A `line` of scores is a centre's, or the best of a `span` of centres: whole panels, 64 at most."""
 
     exact: Doubles2
+    radii: Doubles  # their distances from the grid's origin
     rounded: Coded
     remainders: Coded  # what the rounding took from the scores, times 2^finer; or empty
     finer: Ints  # a remainder's steps are 2^finer times as fine as the rounded centres'
     misses: Floats  # how far rounding moves each remainder, in the steps of the rounded centres
+    sways: Floats  # each remainder's Manhattan length, in those steps
     lines: Ints  # of each centre's leader
     leaders: Ints  # of each line
     moved: Ints  # 1 for a centre that lies outside the ball
@@ -85,18 +87,22 @@ def _find_leader(centres: GridCentres, centre: int, width: float) -> int:
     """Among the earlier centres that follow no other."""
     for other in range(centre):
         is_free = centres.leaders[centres.lines[other]] in (MIDDLE, other) and not centres.moved[other]
-        if is_free and np.sqrt(square(centres.exact[centre], centres.exact, other)) < width:
+        may_be_near = is_free and abs(centres.radii[centre] - centres.radii[other]) < width
+        if may_be_near and np.sqrt(square(centres.exact[centre], centres.exact, other)) < width:
             return other
     return MIDDLE
 
 
 @inline
-def _find_huddles(origin: Doubles, centres: GridCentres, width: float) -> int:
+def _find_huddles(centres: GridCentres, width: float) -> int:
     """Returns the count of leaders. Each centre is its own, unless many huddle."""
     k, count, loners = len(centres.exact), 1, 0
-    pays, centres.leaders[0] = len(centres.remainders.halves) and k > PANEL and len(origin) >= 96, MIDDLE
+    pays, centres.leaders[0] = (
+        len(centres.remainders.halves) and k > PANEL and centres.exact.shape[1] >= 96,
+        MIDDLE,
+    )
     for centre in range(k if pays else 0):
-        is_aside = np.sqrt(square(origin, centres.exact, centre)) > width
+        is_aside = centres.radii[centre] > width
         leader = _find_leader(centres, centre, width) if is_aside and not centres.moved[centre] else MIDDLE
         if leader != MIDDLE and not centres.lines[leader]:
             centres.lines[leader], centres.leaders[count] = count, leader
@@ -143,20 +149,18 @@ def code_grid_centres(
     """
     worst, reach, spread, zoom = 0.0, 0.0, 0.0, 0
     for centre in range(len(centres.exact)):
-        own = square(origin, centres.exact, centre)
-        reach, centres.moved[centre] = max(reach, own), np.sqrt(own) * steps > RADIUS
+        centres.radii[centre] = own = np.sqrt(square(origin, centres.exact, centre))
+        reach, centres.moved[centre] = max(reach, own), own * steps > RADIUS
         spread = max(spread, square(centres.exact[0], centres.exact, centre))
-    while zoom < _MOST_ZOOM and np.sqrt(reach) * steps * (2 << zoom) <= RADIUS:
+    while zoom < _MOST_ZOOM and reach * steps * (2 << zoom) <= RADIUS:
         zoom += 1
     fine = steps * (1 << zoom)
     # Wider huddles leave so little doubt that float64 costs less than sifting.
-    leaders = _find_huddles(
-        origin, centres, min(RADIUS / 4, root * root * (3 + 500 / len(centres.exact))) / fine
-    )
+    leaders = _find_huddles(centres, min(RADIUS / 4, root * root * (3 + 500 / len(centres.exact))) / fine)
     for centre in range(len(centres.exact)):
         line, outside, finer = signed(centres.lines[centre]), centres.moved[centre], 0
         leader = origin if centres.leaders[line] == MIDDLE else centres.exact[centres.leaders[line]]
-        scale = RADIUS / np.sqrt(square(origin, centres.exact, centre)) if outside else fine
+        scale = RADIUS / centres.radii[centre] if outside else fine
         way = np.sqrt(square(leader, centres.exact, centre)) * scale + root
         while finer < _MOST_FINER and way * (2 << finer) <= RADIUS:  # so that its score fits int32
             finer += 1
@@ -170,14 +174,15 @@ def code_grid_centres(
             _place(codes[1], centre, centres.remainders.panels)
             missed = norm / (2 << zoom) - centres.rounded.halves[line]
             centres.remainders.halves[centre] = missed * (1 << finer)
+            centres.sways[centre] = manhattan(leader, centres.exact, centre) * fine
             centres.finer[centre], centres.misses[centre] = (
                 finer,
                 np.sqrt(second) + 0.01 * root / (1 << finer),
             )
         if centres.span == 1:
             centres.marks[centre] = len(centres.marks) * (1 + outside) + centre
-    radius = min(np.sqrt(min(reach, spread)) * steps, RADIUS)
-    if len(centres.exact) <= PANEL and np.sqrt(reach) * steps <= RADIUS:
+    radius = min(min(reach, np.sqrt(spread)) * steps, RADIUS)
+    if len(centres.exact) <= PANEL and reach * steps <= RADIUS:
         widest = 0.0
         for centre in range(len(centres.exact)):
             for other in range(centre):

@@ -13,7 +13,7 @@ from dkm.kernels.boxes import SHORT
 from dkm.kernels.homes import MOST_HUBS, Hubs, find_homes
 from dkm.kernels.rows import Rows
 from dkm.passes.grid_screen import scan_cycles
-from dkm.passes.local import LocalPoints, Selection, distances_between, pad
+from dkm.passes.local import LocalPoints, Selection, distances_between, pad, squares_between
 
 _SAMPLE, _FEWEST, _MOST_STRAYS = 256, 4, 24  # rows: in all, around a hub, and around none
 _WIDTH = 1.2  # of a crowd, in usual distances between the sample's neighbours
@@ -106,12 +106,12 @@ def divide(local: LocalPoints, centres: np.ndarray, cycles: float, passes: int) 
 
 def _crowd_around_first(points: np.ndarray, width: float, largest: int) -> np.ndarray:
     """Which points belong to it: those before a wide gap, or else within the usual `width`."""
-    distances = distances_between(points, points[:1], 1)[:, 0]
+    distances = np.sqrt(squares_between(points, points[:1]))
     rising = np.sort(distances)[_FEWEST - 1 : largest]
     if len(gaps := np.flatnonzero(rising[1:] > _GAP * rising[:-1])):
         return distances <= rising[gaps[0]]
     near = distances <= width
-    return near | (distances_between(points, points[near].mean(axis=0, keepdims=True), 1)[:, 0] <= width)
+    return near | (squares_between(points, points[near].mean(axis=0, keepdims=True)) <= width**2)
 
 
 def find_hubs(points: np.ndarray, most: int = MOST_HUBS) -> Hubs | None:

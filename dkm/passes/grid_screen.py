@@ -59,13 +59,15 @@ class GridScreen:
         self._unkept_passes = 3 if is_large and settles_at_once(local, centres) else 0
         lines = slots // span if span > 1 else round_up(k, SUMS // snapping.TILE)
         # Long runs spread the wait for their first changed row, but threads should finish together.
-        run = max(4, min(2**20 // local.features, local.rows // (8 * threads), 4096) // snapping.TILE)
+        run = max(4, min(2**20 // local.features, local.rows // (32 * threads), 4096) // snapping.TILE)
         run *= snapping.TILE
         sifted = k if can_sift(k, local.features) else 0
         self._coded = (
+            np.zeros(k),
             _room_for_centres(slots, local.features),
             _room_for_centres(round_up(sifted, PANEL), local.features),
             np.zeros(k, np.int32),
+            np.zeros(k, np.float32),
             np.zeros(k, np.float32),
             np.zeros(k, np.int32),
             np.zeros(k, np.int32),
