@@ -110,7 +110,7 @@ def _sort_by_cell(rows: Rows, first: int, count: int, tree: Tree, scratch: BoxSc
         while depth < cells:
             for i in lines:
                 node = unsigned(scratch.found[i])
-                is_above = points[i, unsigned(tree.axes[node])] >= tree.cuts[node]
+                is_above = points[i, unsigned(tree.axes[node])] > tree.cuts[node]  # ties are mostly zeros
                 scratch.found[i] = node + node + unsigned(is_above)
             depth *= 2
         for i in lines:
