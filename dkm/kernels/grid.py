@@ -62,6 +62,7 @@ from dkm.kernels.tiles import PANEL
 from dkm.kernels.totals import Ledger
 
 AGENDA = 2048  # worked off when longer; one more tile can add TILE x (k + 2)
+_FEW_VALUES = 128  # of all centres: to measure them takes less time than to choose among them
 _HALF_OF_ONE = (127 << 22) + 1  # added to half a float32's bits, it gives up to 6% more than the root
 
 
@@ -77,7 +78,7 @@ class GridScratch(NamedTuple):
     agenda: Ints
     bench: Workbench
     sieve: Sieve
-    work: Longs  # the length of all agendas
+    work: Longs  # the length of all agendas, and how much of it is of rows that meet every centre
 
 
 @inline
@@ -195,6 +196,7 @@ def _set_alarms(scores: Ints2, row_norms: Ints, blur: Blur, now: int, alarms: In
 def list_rivals(tile: Ints2, scratch: GridScratch, lane: int, centres: GridCentres, rivals: Ints) -> int:
     """List the centres that have a chance, and return their count."""
     limit, count, outside = scratch.limits[lane], unsigned(0), scratch.norms[lane] == EDGE
+    outside |= centres.exact.size <= _FEW_VALUES
     for start in range(0, 0 if outside else len(scratch.scores), 64):
         near, line = 0, unsigned(min(start + 64, len(scratch.scores)))
         while line > unsigned(start):
@@ -277,6 +279,7 @@ def label_on_grid(
                     fetch_before(rows, selected(rows, start + line), scratch.point, upcoming)
                     found[line] = nearest_of(rivals, centres.exact, scratch.point)
                     scratch.alarms[line] = now
+                    scratch.work[1] += len(rivals) if len(rivals) == len(centres.exact) else 0
                     if len(keys):
                         scratch.keys[line] = key_of(square(scratch.point, centres.exact, signed(found[line])))
                 scratch.work[0], end = scratch.work[0] + end, 0

@@ -11,6 +11,8 @@ from dkm.kernels.totals import BASE, BIAS, CARRY, DIGIT, PLACE, SHRINK, TALLY, L
 
 # A sum keeps 40 bits of the smallest value that is not 0, and from 64 to 220 bits of the largest.
 _BITS_OF_SMALLEST, _FEWEST_BITS, _MOST_BITS = 40, 64, 220
+NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))  # for labels alone
+NO_TOTALS = np.empty((0, 0), np.int64)
 _PLACES, _ONE = np.arange(1, TALLY), np.ones(1)
 
 

@@ -7,15 +7,14 @@ from dkm.kernels.changes import follow_by_cluster
 from dkm.kernels.rows import Rows
 from dkm.kernels.totals import Ledger
 from dkm.passes import exact
-from dkm.passes.box_screen import box_cycles
+from dkm.passes.box_screen import BoxScreen, box_cycles
 from dkm.passes.districts import Contenders, Districts
 from dkm.passes.grid_screen import GridScreen, scan_cycles
-from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up, count_of
-from dkm.passes.screens import better_screen, choose_screen
+from dkm.passes.group_screen import GroupScreen
+from dkm.passes.local import NO_LABELS, LocalPoints, Selection, add_up
+from dkm.passes.screens import NoScreen, better_screen, choose_screen
 
 _MOST_OWN_BYTES = 1 << 19  # of a thread's totals, if there are eight threads or more
-_NO_LEDGER = Ledger(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64))
-_NO_TOTALS = np.empty((0, 0), np.int64)
 
 
 def threads_for(threads: int, rows: int, features: int, k: int) -> int:
@@ -23,7 +22,7 @@ def threads_for(threads: int, rows: int, features: int, k: int) -> int:
 
 
 def _zero_totals(k: int, ledger: Ledger | None) -> np.ndarray:
-    return team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else _NO_TOTALS
+    return team.aligned((k, exact.line_length(ledger)), np.int64) if ledger else exact.NO_TOTALS
 
 
 class _SharedTotals:
@@ -44,53 +43,63 @@ class _SharedTotals:
         team.run(follow_by_cluster, shared, self._points)
 
 
+def _is_worth_a_trial(local: LocalPoints, k: int) -> bool:
+    """Whether doubt on the grid could make boxes pay, or districts in a single pass."""
+    cycles = scan_cycles(local.rows, local.features, k)
+    for_boxes = box_cycles(local.rows, local.features, k) < 16 * cycles and cycles > 3_000_000
+    for_districts = local.labels_once and k >= 64 and local.features >= 32 and cycles > 30_000_000
+    return local.shard.resident and (for_boxes or for_districts)
+
+
 class Undivided:
     """A pass touches the totals only for rows that change cluster."""
 
     def __init__(self, local: LocalPoints, centres: np.ndarray, ledger: Ledger | None, lasting: bool) -> None:
         k, self._shared = len(centres), _SharedTotals.if_large(local, len(centres), ledger)
         ledger = None if self._shared else ledger
-        self._local, self._ledger, self._fresh = local, ledger or _NO_LEDGER, True
+        self._local, self._ledger, self._passes = local, ledger or exact.NO_LEDGER, 0
         # Zeroing them first would add a tenth to the labelling of short rows.
         self.labels = np.empty(local.rows, np.int32) if local.shard.resident else local.per_row(np.int32)
         threads = threads_for(local.threads, local.rows, local.features, k)
         self.screen = choose_screen(local, centres, lasting)(local, centres, threads)
         self._workers: list[tuple] = [(_zero_totals(k, ledger), scratch) for scratch in self.screen.scratch]
         self.cycles = self.screen.cycles()  # about what the next pass will take
-        if local.labels_once and not ledger and isinstance(self.screen, GridScreen):
-            self._try_sample(centres)
+        self._trial_grid = (
+            self.screen if isinstance(self.screen, GridScreen) and _is_worth_a_trial(local, k) else None
+        )
+        self._try_grid(centres)
 
     def update(self, centres: np.ndarray) -> np.ndarray:
-        self.screen.aim(centres, self._fresh)
+        if (
+            isinstance(self.screen, BoxScreen) and self._passes.bit_count() == 1
+        ):  # crowds of centres often disperse
+            self._try_grid(centres)
+        self.screen.aim(centres, not self._passes)
         for span, rows in self._local.blocks():
             labels = self.labels[span]
-            before = labels.copy() if self._shared and not self._fresh else NO_LABELS
+            before = labels.copy() if self._shared and self._passes else NO_LABELS
             self.screen.label(span, rows, labels, self._ledger, self._workers)
             if self._shared:
                 self._shared.follow(rows, before, labels)
-        self._fresh = False
+        self._passes += 1
         self._reconsider(centres, self.screen.cycles())
         return self._shared.totals if self._shared else add_up(self._workers)
 
-    def _try_sample(self, centres: np.ndarray) -> None:
-        """Before the only pass, see what doubt adds, if boxes or districts could then pay."""
-        local, k = self._local, len(centres)
-        has_boxes = box_cycles(local.rows, local.features, k) < 16 * self.cycles and self.cycles > 3_000_000
-        if has_boxes or (k >= 64 and local.features >= 32 and self.cycles > 30_000_000):
-            labels = np.empty(count_of(rows := local.sample(256)), np.int32)
-            self.screen.aim(centres, True)
-            self.screen.label(slice(0, len(labels)), rows, labels, _NO_LEDGER, self._workers)
-            self._reconsider(centres, self.screen.cycles() * local.rows / len(labels))
+    def _try_grid(self, centres: np.ndarray) -> None:
+        if self._trial_grid:
+            self._take(self._trial_grid)
+            self._reconsider(centres, self._trial_grid.trial(centres))
 
     def _reconsider(self, centres: np.ndarray, cycles: float) -> None:
         """Take another screen if a pass of so many cycles left too much to float64."""
         self.cycles = cycles
         if better := better_screen(self._local, len(centres), type(self.screen), cycles):
-            self.screen = better(self._local, centres, len(self._workers))
-            self._workers = [
-                (own[0], new) for own, new in zip(self._workers, self.screen.scratch, strict=True)
-            ]
+            self._take(better(self._local, centres, len(self._workers)))
             self.cycles = self.screen.cycles()
+
+    def _take(self, screen: NoScreen | BoxScreen | GridScreen | GroupScreen) -> None:
+        self.screen = screen
+        self._workers = [(own[0], new) for own, new in zip(self._workers, screen.scratch, strict=True)]
 
 
 class _District:
@@ -113,7 +122,7 @@ class _District:
 
     def update(self, centres: np.ndarray) -> None:
         before, self._centres = self._centres, centres[self.members]
-        if not np.array_equal(before, self._centres):
+        if len(before) > 1 and not np.array_equal(before, self._centres):
             self.totals = self.follower.update(self._centres)
 
 

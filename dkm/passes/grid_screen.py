@@ -9,6 +9,7 @@ from dkm.kernels.rows import Rows
 from dkm.kernels.team import aligned, round_up
 from dkm.kernels.tiles import PANEL, SUMS
 from dkm.kernels.totals import Ledger
+from dkm.passes.exact import NO_LEDGER, NO_TOTALS
 from dkm.passes.local import NO_LABELS, LocalPoints, select, values_of
 from dkm.passes.rounded import Tiled, may_sleep, workbench
 from dkm.passes.sleep import Alarms, settles_at_once
@@ -88,7 +89,7 @@ class GridScreen:
                 np.empty(grid.AGENDA + snapping.TILE * (k + 2), np.int32),
                 workbench(local),
                 _sieve(sifted),
-                aligned(1, np.int64),
+                aligned(2, np.int64),
             )
             for _ in range(threads)
         ]
@@ -96,12 +97,19 @@ class GridScreen:
     def aim(self, centres: np.ndarray, fresh: bool) -> None:
         self._centres, self._fresh = GridCentres(centres, *self._coded), fresh
         for scratch in self.scratch:
-            scratch.work[0] = 0
+            scratch.work[:] = 0
 
     def cycles(self) -> float:
         """About what the next pass will take."""
-        local, doubts = self._local, sum(int(scratch.work[0]) for scratch in self.scratch)
-        return scan_cycles(self._labelled, local.features, self._k) + doubts * (0.3 * local.width + 40)
+        return self._cycles(self._labelled)
+
+    def _cycles(self, rows: int) -> float:
+        local, (doubts, unlisted) = (
+            self._local,
+            map(sum, zip(*(own.work.tolist() for own in self.scratch), strict=True)),
+        )
+        measuring = doubts * (0.3 * local.width + 4) + (doubts - unlisted) * 36
+        return scan_cycles(rows, local.features, self._k) + measuring
 
     def label(
         self, span: slice, rows: Rows, labels: np.ndarray, ledger: Ledger, workers: list[tuple]
@@ -125,6 +133,16 @@ class GridScreen:
         self._labelled = len(own)
         if alarms and awake is not None:
             labels[awake], alarms.times[awake] = own, times
+
+    def trial(self, centres: np.ndarray) -> float:
+        """The `cycles` of a pass by these centres, judged by a sample of a resident shard."""
+        rows, nothing = self._local.sample(256), NO_LABELS
+        tiles, labels = self._tiled(slice(0), rows), np.empty(len(rows.raw), np.int32)
+        self.aim(centres, fresh=True)
+        block = rows, tiles.batches(rows), tiles.grid, _NO_TILES
+        shared = *block, *self.coded_for(tiles), labels, nothing, nothing, 0, True, NO_LEDGER
+        team.run(grid.label_on_grid, shared, [(NO_TOTALS, self.scratch[0])])
+        return self._cycles(len(labels)) * self._local.rows / len(labels)
 
     def _most_awake(self, tiles: Tiled) -> float:
         """The share of the rows that can be picked out and rounded again in the time of a pass over all."""

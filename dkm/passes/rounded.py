@@ -57,10 +57,11 @@ def workbench(local: LocalPoints) -> snapping.Workbench:
 
 def _radius(distances: np.ndarray, features: int) -> float:
     """The grid should cover nearly all rows, but a few far ones must not make its steps coarse."""
+    distances = distances[distances > 0]  # most sparse rows can be the origin itself
+    if not len(distances):
+        return 0
     first = len(distances) * 9 // 10
     usual, radii = distances[first], 1.35 * distances[first:] - 0.3 * distances[0]
-    if not usual:
-        return radii[-1]
     # The share of rows in doubt grows with features and radius. A row outside costs as much as four of them.
     costs = (features / 8000) * (radii / usual) - np.arange(len(radii)) * (4 / len(distances))
     radius = radii[np.where(radii < 40 * usual, costs, np.inf).argmin()]
