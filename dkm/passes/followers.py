@@ -70,10 +70,8 @@ class Undivided:
         self._try_grid(centres)
 
     def update(self, centres: np.ndarray) -> np.ndarray:
-        if (
-            isinstance(self.screen, BoxScreen) and self._passes.bit_count() == 1
-        ):  # crowds of centres often disperse
-            self._try_grid(centres)
+        if isinstance(self.screen, BoxScreen) and self._passes.bit_count() == 1:
+            self._try_grid(centres)  # crowds of centres often disperse
         self.screen.aim(centres, not self._passes)
         for span, rows in self._local.blocks():
             labels = self.labels[span]

@@ -92,6 +92,19 @@ def test_boxes_take_over_from_the_grid_where_centres_crowd(width, screen):
     assert type(assignment._follower.screen) is screen
 
 
+def test_the_grid_returns_once_the_centres_have_dispersed():
+    rows = towns(120_000, 3e-4)
+    points = Points.of(ArrayShard(rows), Comm(), "none", "euclidean", 2)
+    crowded, dispersed = pad(rows[:200]), pad(np.random.default_rng(0).normal(size=(200, 2)))
+    assignment, screens = assign.Assignment(points.local, crowded, points.ledger), []
+    for centres in (crowded, dispersed, 1.1 * dispersed, crowded):
+        totals = assignment.update(centres)
+        np.testing.assert_array_equal(assignment.labels[::40], brute_force(rows[::40], centres))
+        np.testing.assert_array_equal(totals, points.local.totals(points.ledger, assignment.labels, 200))
+        screens.append(type(assignment._follower.screen))
+    assert screens == [BoxScreen, GridScreen, GridScreen, BoxScreen]
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_default_fit_has_the_same_bits_with_boxes_as_without(metric, monkeypatch):
     rows = towns(30_000, 1e-3)
