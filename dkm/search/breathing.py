@@ -101,8 +101,7 @@ def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Cl
 
 def _patience(points: Points, k: int) -> int:
     """How many failures in a row end the search. Small inputs can try many optima cheaply."""
-    optima = points.count * k * max(points.local.features, 4) // 400
-    return max(min(8, k + 1), min(optima, 140_000 // points.count, 40))
+    return max(min(8, k + 1), min(points.count * max(k, 3) // 100, 140_000 // points.count, 40))
 
 
 def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
@@ -127,7 +126,7 @@ def _breaths(
                 return  # the clusters lie well apart
         # With each failure, chance has more say in what is split and merged.
         whims = 1 + (chance.uniform(chance.key(seed, "whims", breaths), 3 * k) ** 2 * failures) ** 2
-        if failures % 3 == 2:  # out before in, which lets a cluster split another way
+        if (failures + 1) % min(k, 3) == 0:  # out before in, which lets a cluster split another way
             centres = merge(best.centres, best.masses, max(k - depth, 1), threads, whims[:k])
             centres = grow(points, centres, k, chance.key(seed, "regrow", breaths), SILENT).centres
         else:
