@@ -18,15 +18,18 @@ def uniform_sample(points: Points, size: int, key: int) -> Points:
 def telling_sample(points: Points, rough: Clustering, rough_share: float, size: int, key: int) -> Points:
     """About `size` rows, weighted to stand for all. `rough` clusters a uniform sample of that share.
 
-    Half the chances go by squared distance from the rough centres, so that a few far rows are seen.
+    Half the chances go by squared distance from the rough centres, so that a few far rows are seen. A
+    quarter go evenly to the clusters, as a far row that is itself a rough centre has no distance to show.
     """
     local, k = points.local, len(rough.centres)
     labels, squares = nearest(local, rough.centres), local.shard.per_row(np.float64)
-    inertia = points.errors(rough.centres, labels, squares)[0].sum()
+    errors, sizes = points.errors(rough.centres, labels, squares)
+    is_weighted = points.weight_range != (1, 1)
+    masses = points.masses(local.totals(points.ledger, labels, k)) if is_weighted else sizes
+    inertia = errors.sum()
     # Far rows that the rough sample missed must not use up the chances of the others.
     rate = 0.5 * size / (max(min(inertia, rough.inertia / rough_share), inertia * 1e-30) or 1)
-    masses = np.maximum(rough.masses, rough.masses.sum() / (16 * k))
-    floors = 0.25 * size * rough_share * (1 / masses.sum() + 1 / (k * masses))
+    floors = 0.25 * size * (1 / masses.sum() + 1 / (k * np.maximum(masses, 1e-200)))
     chosen, weights = [np.empty(0, np.int64)], [np.empty(0)]
     for span, rows in local.blocks():
         first, positions, new_weights = points.first + span.start, labels[span], squares[span]

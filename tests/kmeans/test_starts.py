@@ -52,6 +52,16 @@ def test_the_sample_does_not_miss_a_few_far_rows(seed):
     assert np.bincount(KMeans(6, random_state=seed).fit(rows).labels_).min() == 4
 
 
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(100_000) % 3])
+def test_the_sample_holds_the_far_rows_that_the_pilot_made_centres(weights):
+    rows = np.random.default_rng(0).standard_t(1, (100_000, 12))
+    points = Points.of(
+        ArrayShard(rows, None if weights is None else 1.0 * weights), Comm(), "none", "euclidean", 2
+    )
+    lengths = np.linalg.norm(sample_for(points, 34, 0, SILENT)[0].local.values, axis=1)
+    np.testing.assert_array_equal(np.sort(lengths)[-100:], np.sort(np.linalg.norm(rows, axis=1))[-100:])
+
+
 def error_within(rows, weights, labels):
     return sum(
         weights[own] @ ((rows[own] - np.average(rows[own], axis=0, weights=weights[own])) ** 2).sum(axis=1)
