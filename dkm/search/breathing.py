@@ -22,6 +22,7 @@ from dkm.search.sampling import telling_sample, uniform_sample
 # Chosen on the sets of scripts/bench_quality.py: the least effort that matches the best of ten runs.
 _SAMPLE_ROWS, _ROWS_PER_CLUSTER, _MOST_ROWS_PER_CLUSTER, _SAMPLE_SHARE = 16384, 128, 2000, 1 / 24
 _AMPLE_ROWS, _AMPLE_ROWS_PER_CLUSTER = 24576, 1024
+_CHEAP_PASS = 2_600_000  # about the cycles of a first pass
 _STEPS_AFTER_SPLIT, _STEPS_AFTER_MERGE, _MOMENTUM = 4, 20, 0.7
 _SETTLED, _PROGRESS = 2.5e-5, 3e-4  # shares of the inertia: for a step, and for a breath
 _BREATHS_PER_PROPOSAL = 3
@@ -44,7 +45,7 @@ def search(points: Points, k: int, seed: int, journal: Journal = SILENT) -> np.n
     else:
         best, mood = _first_breath(sample, grow(sample, centres, k, seed, journal))
     del centres, state
-    patience = _patience(sample, k) + _PATIENCE_ON_A_SAMPLE * (sample is not points)
+    patience = _patience(points.count, k) + _PATIENCE_ON_A_SAMPLE * (sample is not points)
     breaths = _breaths(sample, best, mood, seed, patience)
     for best, mood in breaths:
         journal.keep(stage, centres=best.labelled_by, mood=np.array(mood))
@@ -70,6 +71,8 @@ def sample_for(points: Points, k: int, seed: int, journal: Journal) -> tuple[Poi
     del pilot  # its memory, before that of the rounded rows
     if rough.masses.max() > 0.95 * rough.masses.sum():  # a few far rows decide, and any sample holds them
         size = max(size // 4, _ROWS_PER_CLUSTER * k)
+    elif points.count * (points.local.features + k + 12) <= _CHEAP_PASS:
+        size = points.count  # a sample would save little, and misjudge optima that lie close
     if points.count > 2 * size:
         size = min(size, max(points.count // 3, _AMPLE_ROWS))  # which leaves room for the centres' totals
         points = telling_sample(points, rough, share, size, chance.key(seed, "sample"))
@@ -93,15 +96,15 @@ def grow(points: Points, centres: np.ndarray, k: int, seed: int, journal: Journa
 
 def breathe(points: Points, best: Clustering, seed: int, journal: Journal) -> Clustering:
     best, mood = _first_breath(points, best)
-    for latest, now in _breaths(points, best, mood, seed, _patience(points, len(best.centres))):
+    for latest, now in _breaths(points, best, mood, seed, _patience(points.count, len(best.centres))):
         best = latest
         journal.tick("searching", now.breaths)
     return best
 
 
-def _patience(points: Points, k: int) -> int:
+def _patience(rows: int, k: int) -> int:
     """How many failures in a row end the search. Small inputs can try many optima cheaply."""
-    return max(min(8, k + 1), min(points.count * max(k, 3) // 100, 140_000 // points.count, 40))
+    return max(min(8, k + 1), min(rows * max(k, 3) // 100, 140_000 // rows, 40))
 
 
 def _first_breath(points: Points, grown: Clustering) -> tuple[Clustering, Mood]:
