@@ -60,6 +60,15 @@ def towns(rows, features):
     )
 
 
+def words(rows, features):
+    """Like tf-idf: a word's chance falls with its rank, and each row has length 1 or 0."""
+    random = np.random.default_rng(0)
+    values = random.random((rows, features)) * (
+        random.random((rows, features)) < 3 / np.arange(4, features + 4)
+    )
+    return values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-9)
+
+
 def blobs(rows, features, k):
     return datasets.make_blobs(rows, features, centers=k, random_state=0)[0]
 
@@ -157,6 +166,7 @@ SHAPES = [
     Workload("two blobs", 2, lambda: blobs(1_500_000, 89, 2).astype(np.float32)),
     Workload("six specks", 20, lambda: mixture(50_000, 768, 6, np.float64, apart=300, decay=0)),
     Workload("towns", 500, lambda: towns(1_000_000, 2)),
+    Workload("towns", 5000, lambda: towns(200_000, 2).astype(np.float32)),
     Workload("towns", 400, lambda: towns(150_000, 37)),
     Workload("noise, 3% of it far off", 20, lambda: far_off(66_000, 640, 0.03)),
     Workload("log-normal", 200, lambda: lognormal(200_000, 64, 2)),

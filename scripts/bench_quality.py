@@ -25,6 +25,8 @@ SETS = [
     Workload("Student t, 1 degree", 10, lambda: data.student(500_000, 3, 1)),
     Workload("log-normal", 50, lambda: data.lognormal(100_000, 8, 2)),
     Workload("log-normal", 8, lambda: data.lognormal(20_000, 20, 1)),
+    Workload("Student t, 1 degree", 34, lambda: data.student(100_000, 12, 1)),
+    Workload("words", 25, lambda: data.words(20_000, 60)),
     Workload("pixels", 16, data.pixels),
     Workload("8x8 patches", 64, lambda: data.patches(30_000)),
     Workload("sentence embeddings", 20, data.embeddings),

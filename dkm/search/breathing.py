@@ -14,7 +14,7 @@ from dkm.kernels.moves import FAR_ALONG, FAR_OUT
 from dkm.passes import chance
 from dkm.passes.local import squares_between
 from dkm.passes.points import Points
-from dkm.search.moves import Clustering, cheapest_merges, merge, propose_splits
+from dkm.search.moves import Clustering, cheapest_merges, merge, propose_splits, with_outposts
 from dkm.search.polish import polish
 from dkm.search.refine import Step, iterate
 from dkm.search.sampling import telling_sample, uniform_sample
@@ -133,8 +133,10 @@ def _breaths(
             centres = merge(best.centres, best.masses, max(k - depth, 1), threads, whims[:k])
             centres = grow(points, centres, k, chance.key(seed, "regrow", breaths), SILENT).centres
         else:
-            chosen = np.argsort(-splits.gains * whims[:k], kind="stable")[:depth]
-            centres, enough = splits.apply(best.centres, chosen), 4 * _SETTLED * best.inertia
+            key, enough = chance.key(seed, "outposts", breaths), 4 * _SETTLED * best.inertia
+            centres = with_outposts(points, best.centres, key) if failures % 3 == 1 else best.centres
+            if len(centres) == k:
+                centres = splits.apply(centres, np.argsort(-splits.gains * whims[:k], kind="stable")[:depth])
             centres, masses = _settle(points, centres, _STEPS_AFTER_SPLIT, enough)[:2]  # the rest is large
             centres = merge(centres, masses, k, threads, whims[k : k + len(centres)])
         trial = _challenge(points, centres, best) or best

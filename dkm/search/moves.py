@@ -1,4 +1,4 @@
-"""The two moves of the search, splitting and merging clusters. Both need only totals."""
+"""The moves of the search: splitting, founding and merging clusters. All need only totals."""
 
 import math
 from typing import NamedTuple
@@ -10,11 +10,12 @@ from dkm.kernels.moves import FAR_OUT, PLANE, TAIL_BITS, add_parts, find_partner
 from dkm.kernels.rows import Rows
 from dkm.kernels.totals import Ledger
 from dkm.passes import chance, exact
-from dkm.passes.local import select, squares_between
+from dkm.passes.local import pad, select, squares_between
 from dkm.passes.points import Points
 
 # The totals of the cuts take a dozen times the room of the centres, so many are tried in batches.
 _BATCH_VALUES, _MOST_BATCHES = 1 << 17, 8
+_FEATURES_FOR_OUTPOSTS = 16  # among fewer, random cuts soon meet each
 
 
 class Clustering(NamedTuple):
@@ -96,6 +97,29 @@ def _split(points: Points, clustering: Clustering, batch: slice, key: int, tail:
     gains = whole * ratios * squares_between(means, twice)
     best = np.arange(k) + k * (gains[k:] > gains[:k])
     return Splits(means[best], ratios[best], gains[best])
+
+
+def with_outposts(points: Points, centres: np.ndarray, key: int) -> np.ndarray:
+    """Up to a quarter more centres, each far out along a lopsided feature where there is none yet.
+
+    The rows that have a rare word or item are spread over many clusters, so no split would gather them.
+    """
+    if points.local.features < _FEATURES_FOR_OUTPOSTS:
+        return centres
+    frame, mean, count = points.normalization, points.mean[0], max(2, len(centres) // 4)
+    low, high = pad(frame.apply(frame.minimum)), pad(frame.apply(frame.maximum))
+    if points.local.angular:
+        low, high = -1.0 * (low < 0), 1.0 * (high > 0)
+    rises = high - mean > mean - low
+    far, near = np.where(rises, high, low) - mean, np.where(rises, low, high) - mean
+    reached = np.where(rises, centres.max(axis=0), centres.min(axis=0)) - mean
+    is_open = np.abs(far) > 3 * np.maximum(np.abs(near), np.abs(reached))
+    # The greatest variance that each feature could have (Bhatia & Davis 2000), times a whim.
+    promise = is_open * np.abs(far * near) * (2 + chance.uniform(key, len(mean)))
+    chosen = np.argsort(-promise, kind="stable")[: min(count, np.count_nonzero(promise))]
+    new = np.repeat(points.mean, len(chosen), axis=0)
+    new[np.arange(len(chosen)), chosen] += 0.6 * far[chosen]
+    return np.concatenate([centres, points.as_centres(new)])
 
 
 def cheapest_merges(centres: np.ndarray, masses: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@ import pytest
 import sklearn.cluster
 from kmeans_oracles import mixture
 from sklearn.datasets import load_digits, load_iris, load_wine
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
 from dkm import KMeans
 from dkm.comm import Comm
@@ -60,6 +60,19 @@ def test_the_sample_holds_the_far_rows_that_the_pilot_made_centres(weights):
     )
     lengths = np.linalg.norm(sample_for(points, 34, 0, SILENT)[0].local.values, axis=1)
     np.testing.assert_array_equal(np.sort(lengths)[-100:], np.sort(np.linalg.norm(rows, axis=1))[-100:])
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("euclidean", 1), ("euclidean", -1), ("cosine", 1)])
+def test_rare_words_get_clusters_of_their_own(metric, sign):
+    random = np.random.default_rng(0)
+    rows = random.random((20_000, 40)) * (random.random((20_000, 40)) < 3 / np.arange(4, 44))
+    rows = sign * normalize(rows[rows.any(axis=1)])
+    ours = KMeans(27, metric=metric, random_state=0).fit(rows)
+    assert np.count_nonzero(np.abs(ours.cluster_centers_).max(axis=0) > 0.33) >= 22
+    assert (
+        ours.inertia_
+        < KMeans(27, metric=metric, init="k-means++", n_init=5, random_state=0).fit(rows).inertia_
+    )
 
 
 def error_within(rows, weights, labels):
