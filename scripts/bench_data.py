@@ -166,7 +166,7 @@ SHAPES = [
     Workload("two blobs", 2, lambda: blobs(1_500_000, 89, 2).astype(np.float32)),
     Workload("six specks", 20, lambda: mixture(50_000, 768, 6, np.float64, apart=300, decay=0)),
     Workload("towns", 500, lambda: towns(1_000_000, 2)),
-    Workload("towns", 5000, lambda: towns(200_000, 2).astype(np.float32)),
+    Workload("towns", 5000, lambda: towns(200_000, 2)),
     Workload("towns", 400, lambda: towns(150_000, 37)),
     Workload("noise, 3% of it far off", 20, lambda: far_off(66_000, 640, 0.03)),
     Workload("log-normal", 200, lambda: lognormal(200_000, 64, 2)),

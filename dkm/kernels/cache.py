@@ -4,6 +4,7 @@ numba's own cache goes stale when a called function in another file changes, and
 So the folder is named by the processor and by all kernel sources, and each kernel is compiled under a lock.
 """
 
+import gc
 import hashlib
 import os
 import sys
@@ -50,6 +51,8 @@ class Cache:
             if missing := [function for function in self._functions if not self.holds(function)]:
                 announce()
                 with ExitStack() as ending:
+                    ending.callback(gc.set_threshold, *gc.get_threshold())
+                    gc.set_threshold(20_000)  # collecting would take a tenth of the compiler's time
                     self._start_partner(missing, ending)
                     self._compile(missing, wait=False)
                     self._compile(missing, wait=True)
