@@ -24,7 +24,8 @@ def telling_sample(points: Points, rough: Clustering, rough_share: float, size: 
     local, k = points.local, len(rough.centres)
     labels, squares = nearest(local, rough.centres), local.shard.per_row(np.float64)
     errors, sizes = points.errors(rough.centres, labels, squares)
-    is_weighted = points.weight_range != (1, 1)
+    # The range of the weights leaves out zeros, but the pilot's mass shows them.
+    is_weighted = points.weight_range != (1, 1) or rough.masses.sum() < 0.99 * rough_share * points.count
     masses = points.masses(local.totals(points.ledger, labels, k)) if is_weighted else sizes
     inertia = errors.sum()
     # Far rows that the rough sample missed must not use up the chances of the others.

@@ -62,6 +62,17 @@ def test_the_sample_holds_the_far_rows_that_the_pilot_made_centres(weights):
     np.testing.assert_array_equal(np.sort(lengths)[-100:], np.sort(np.linalg.norm(rows, axis=1))[-100:])
 
 
+def test_rows_without_weight_take_no_chances_from_the_others():
+    rows, mask = mixture(1_000_000, 3, 8), 1.0 * (np.arange(1_000_000) % 10 == 0)
+    sizes = [
+        sample_for(Points.of(ArrayShard(rows, weights), Comm(), "none", "euclidean", 2), 8, 0, SILENT)[
+            0
+        ].count
+        for weights in (mask, 2 * mask)
+    ]
+    assert sizes[0] == sizes[1]
+
+
 @pytest.mark.parametrize(("metric", "sign"), [("euclidean", 1), ("euclidean", -1), ("cosine", 1)])
 def test_rare_words_get_clusters_of_their_own(metric, sign):
     random = np.random.default_rng(0)
